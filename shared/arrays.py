@@ -1,0 +1,12 @@
+"""Array types. Docstrings give shapes: N maps, H rows, W columns, M = H*W elements, k symbols."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+States = NDArray[np.uint8]
+Floats = NDArray[np.floating[Any]]
+Complexes = NDArray[np.complexfloating[Any, Any]]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]

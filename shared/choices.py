@@ -1,0 +1,22 @@
+"""Turning a user's word into one of a fixed set of choices."""
+
+from enum import StrEnum
+from typing import TypeVar
+
+from shared.errors import InputError
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+class Size(StrEnum):
+    """A network's size: as in its paper, or small enough to train on a CPU in minutes."""
+
+    COMPACT = "compact"
+    PAPER = "paper"
+
+
+def choose(choices: type[Choice], word: str) -> Choice:
+    try:
+        return choices(word)
+    except ValueError:
+        raise InputError(f"unknown {choices.__name__.lower()} {word!r}: use {', '.join(choices)}") from None

@@ -1,0 +1,117 @@
+"""The noisy control link and its receiver: the one model behind training, simulation and the nodes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from shared.arrays import Floats
+from shared.choices import choose
+from shared.errors import InputError
+
+MIN_SNR_DB = -20.0
+MAX_SNR_DB = 60.0
+MAX_RICIAN_K_DB = 60.0
+
+Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
+
+
+class Channel(StrEnum):
+    AWGN = "awgn"
+    RAYLEIGH = "rayleigh"
+    RICIAN = "rician"
+
+
+class Fading(StrEnum):
+    FAST = "fast"  # drawn for each I/Q sample
+    BLOCK = "block"  # drawn once per frame
+
+
+class Receiver(StrEnum):
+    MMSE = "mmse"  # knows the fading and the noise power
+    BLIND = "blind"  # equation 22 of the prompt paper: amplitude fading, no equaliser
+
+
+@dataclass(frozen=True)
+class Link:
+    """The link's statistics. SNR is signal power (1) over noise power per real symbol, before fading."""
+
+    snr_db: float = 15.0
+    channel: str = Channel.RAYLEIGH
+    rician_k_db: float = 6.0
+    fading: str = Fading.FAST
+    receiver: str = Receiver.MMSE
+
+    def __post_init__(self) -> None:
+        if not MIN_SNR_DB <= self.snr_db <= MAX_SNR_DB:
+            raise InputError(f"SNR must be from {MIN_SNR_DB:g} to {MAX_SNR_DB:g} dB, not {self.snr_db:g}")
+        if not abs(self.rician_k_db) <= MAX_RICIAN_K_DB:
+            raise InputError(f"Rician K must be within +-{MAX_RICIAN_K_DB:g} dB, not {self.rician_k_db:g}")
+        choose(Channel, self.channel)
+        choose(Fading, self.fading)
+        choose(Receiver, self.receiver)
+
+    @property
+    def noise_power(self) -> float:
+        return float(10 ** (-self.snr_db / 10))
+
+    @property
+    def steady_share(self) -> float:
+        """The share of the channel's power that does not fade."""
+        if self.channel == Channel.RICIAN:
+            return float(1 / (1 + 10 ** (-self.rician_k_db / 10)))
+        return float(self.channel == Channel.AWGN)
+
+
+class Draw(NamedTuple, Generic[Array]):
+    """One outcome of fading and noise for N frames, as the decoder sees it. All are [N, k]."""
+
+    gain: Array
+    noise: Array
+    reliability: Array
+
+    def receive(self, sent: Array) -> Array:
+        """Symbols sent [N, k] -> symbols handed to the decoder [N, k]."""
+        received: Array = self.gain * sent + self.noise
+        return received
+
+
+def random_draw(links: Sequence[Link], symbols: int, rng: np.random.Generator) -> Draw[Floats]:
+    """A draw with one frame of `symbols` symbols for each of `links`."""
+    return _draw(links, rng.standard_normal(_normals_shape(len(links), symbols)), symbols)
+
+
+def keyed_draw(link: Link, symbols: int, keys: Iterable[Sequence[int]]) -> Draw[Floats]:
+    """A draw with one frame per key, such as (seed, map index). Each frame depends on its key alone."""
+    shape = _normals_shape(1, symbols)
+    normals = np.concatenate([np.random.default_rng(key).standard_normal(shape) for key in keys])
+    return _draw([link], normals, symbols)
+
+
+def _normals_shape(frames: int, symbols: int) -> tuple[int, int, int]:
+    """Each I/Q sample takes two normal variates for its fading and two for its noise."""
+    return frames, (symbols + 1) // 2, 4
+
+
+def _draw(links: Sequence[Link], normals: Floats, symbols: int) -> Draw[Floats]:
+    noise_power, steady, block, blind = np.array(
+        [
+            (x.noise_power, x.steady_share, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND)
+            for x in links
+        ]
+    ).T[..., None]
+    scatter = np.where(block[..., None], normals[:, :1, :2], normals[..., :2])
+    spread = np.sqrt((1 - steady) / 2)
+    # The noise is circular, so undoing the fading's phase changes nothing: only |h| matters.
+    fading = np.hypot(np.sqrt(steady) + spread * scatter[..., 0], spread * scatter[..., 1])
+    fading = fading.repeat(2, axis=1)[:, :symbols]
+    noise = np.sqrt(noise_power) * normals[..., 2:].reshape(len(normals), -1)[:, :symbols]
+    known_power = np.where(blind, 1, fading**2)
+    equaliser = np.where(blind, 1, fading / (known_power + noise_power))
+    return Draw(
+        gain=(equaliser * fading).astype(np.float32),
+        noise=(equaliser * noise).astype(np.float32),
+        reliability=(known_power / (known_power + noise_power)).astype(np.float32),
+    )

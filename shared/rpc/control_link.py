@@ -1,0 +1,57 @@
+"""Frames and their answers, to and from the messages of proto/irs.proto."""
+
+import math
+
+import numpy as np
+
+from shared.choices import choose
+from shared.errors import InputError, NodeError
+from shared.frame import Ack, Frame, Header
+from shared.rpc import irs_pb2
+from shared.scores import Objective
+from shared.surface import Surface
+
+WIRE_FLOAT = np.dtype("<f4")
+
+
+def frame_message(frame: Frame, sequence: int) -> irs_pb2.Frame:
+    header = frame.header
+    return irs_pb2.Frame(
+        sequence=sequence,
+        model_id=header.model_id,
+        rows=header.surface.rows,
+        cols=header.surface.cols,
+        bits=header.surface.bits,
+        objective=header.objective,
+        noise_power=header.noise_power,
+        received=frame.received.astype(WIRE_FLOAT, copy=False).tobytes(),
+        reliability=frame.reliability.astype(WIRE_FLOAT, copy=False).tobytes(),
+    )
+
+
+def read_frame(message: irs_pb2.Frame) -> Frame:
+    surface = Surface(message.rows, message.cols, message.bits)
+    symbol_bytes, reliability_bytes = message.received, message.reliability
+    symbols, spare = divmod(len(symbol_bytes), WIRE_FLOAT.itemsize)
+    if spare or not symbols or len(reliability_bytes) != len(symbol_bytes):
+        raise InputError("a frame holds one or more float32 symbols, and as many reliabilities")
+    received = np.frombuffer(symbol_bytes, WIRE_FLOAT)
+    reliability = np.frombuffer(reliability_bytes, WIRE_FLOAT)
+    if not np.isfinite(received).all():
+        raise InputError("a symbol is NaN or infinite")
+    if not (reliability.min() >= 0 and reliability.max() <= 1 and 0 < message.noise_power < math.inf):
+        raise InputError("reliabilities must be from 0 to 1, and the noise power positive")
+    objective = choose(Objective, message.objective)
+    header = Header(message.model_id, surface, symbols, message.noise_power, objective)
+    return Frame(header, received, reliability)
+
+
+def ack_message(ack: Ack, sequence: int) -> irs_pb2.Ack:
+    return irs_pb2.Ack(sequence=sequence, states=ack.states.tobytes(), decode_s=ack.decode_s, late=ack.late)
+
+
+def read_ack(message: irs_pb2.Ack, surface: Surface) -> Ack:
+    if message.HasField("refusal"):
+        raise NodeError(f"the IRS refused a frame: {message.refusal}")
+    states = np.frombuffer(message.states, np.uint8).reshape(surface.shape)
+    return Ack(states, message.decode_s, message.late)

@@ -1,0 +1,75 @@
+"""gRPC channels and servers, set up for a control link and not for the open internet."""
+
+import queue
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+import grpc
+
+from shared.errors import InputError, NodeError
+
+LOOPBACK = "127.0.0.1"
+MAX_CALLS = 64  # each open stream holds a thread
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit an old one's back-off
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    # A frozen peer fails its calls within about 6 s.
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # else two servers silently share one port
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+]
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise NodeError(f"cannot listen on {address(host, port)}: {error.strerror}") from None
+
+
+def open_channel(target: str) -> grpc.Channel:
+    host, _, port = target.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(f"an address is written HOST:PORT, such as {LOOPBACK}:50051, not {target!r}")
+    return grpc.insecure_channel(target, CHANNEL_OPTIONS)
+
+
+def new_server() -> grpc.Server:
+    """A server that refuses calls beyond `MAX_CALLS` and never queues them."""
+    return grpc.server(
+        ThreadPoolExecutor(MAX_CALLS), options=SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS
+    )
+
+
+class LockStep(Generic[Request, Reply]):
+    """A two-way stream, used for one request and its reply at a time."""
+
+    def __init__(self, method: Callable[[Iterator[Request]], Any]) -> None:
+        self._outbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        self.call = method(iter(self._outbox.get, None))
+
+    def exchange(self, request: Request) -> Reply:
+        self._outbox.put(request)
+        reply: Reply = next(self.call)
+        return reply
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        self.call.cancel()

@@ -1,0 +1,60 @@
+"""How well applied maps match the requested ones. docs/definitions.md defines each score."""
+
+import math
+from enum import StrEnum
+
+import numpy as np
+
+from shared.arrays import Floats, States
+from shared.surface import Surface
+
+# Scores in dB stop at +-100, so that a perfect or a useless map is still a number in JSON.
+SMALLEST_RATIO = 1e-10
+
+
+class Objective(StrEnum):
+    """The score that a codec optimises."""
+
+    GAIN = "gain"
+    NMSE = "nmse"
+
+
+def gains(requested: States, applied: States, surface: Surface) -> Floats:
+    """Each map's power gain relative to the requested map: [N, H, W] twice -> [N] in [0, 1]."""
+    cosines = np.cos(surface.step_rad * np.arange(256))
+    agreement: Floats = cosines[applied - requested].mean(axis=(1, 2))  # uint8 wraps as phase does
+    return np.maximum(agreement, 0) ** 2
+
+
+def error_ratios(requested: States, applied: States) -> Floats:
+    """Each map's squared error over its energy: [N, H, W] twice -> [N], NaN for an all-zero map."""
+    wanted = requested.astype(np.float32)
+    energy = np.square(wanted).sum(axis=(1, 2), dtype=float)
+    error: Floats = np.square(applied - wanted).sum(axis=(1, 2), dtype=float)
+    return error / np.where(energy > 0, energy, np.nan)
+
+
+def decibels(ratio: float) -> float:
+    return 10 * math.log10(max(ratio, SMALLEST_RATIO))
+
+
+def gain_loss_db(map_gains: Floats) -> float:
+    """The gain loss of a set of maps, from their `gains` [N]."""
+    return abs(decibels(float(map_gains.mean())))
+
+
+def nmse_db(ratios: Floats) -> float | None:
+    """The NMSE of a set of maps from their `error_ratios` [N]; all-zero maps have none."""
+    defined = ratios[~np.isnan(ratios)]
+    return decibels(float(defined.mean())) if defined.size else None
+
+
+def beam_pattern_db(states: States, surface: Surface, points: int = 256) -> Floats:
+    """The far-field power of one map [H, W] under uniform, normal illumination.
+
+    Returns at least [points, points] values over both direction cosines from -1 to 1, for
+    half-wavelength spacing. 0 dB is all elements in phase.
+    """
+    size = [max(points, 2 * side) for side in surface.shape]
+    field = np.fft.fft2(np.exp(1j * surface.phases_rad(states)), size) / surface.elements
+    return 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))

@@ -1,0 +1,83 @@
+"""A surface's shape and bit depth, and the conversion between its states and phases."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.arrays import Floats, States
+from shared.errors import InputError
+
+MIN_ELEMENTS = 4
+MAX_ELEMENTS = 16_384
+MAX_BITS = 8
+
+
+@dataclass(frozen=True)
+class Surface:
+    """`rows` x `cols` elements. State s is the phase 2*pi*s / 2**bits."""
+
+    rows: int
+    cols: int
+    bits: int
+
+    def __post_init__(self) -> None:
+        if min(self.rows, self.cols) < 1 or not MIN_ELEMENTS <= self.elements <= MAX_ELEMENTS:
+            raise InputError(
+                f"a surface has {MIN_ELEMENTS} to {MAX_ELEMENTS} elements, not {self.rows}x{self.cols}"
+            )
+        if not 1 <= self.bits <= MAX_BITS:
+            raise InputError(f"bits must be from 1 to {MAX_BITS}, not {self.bits}")
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.cols} {self.bits}-bit"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def elements(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def levels(self) -> int:
+        return 1 << self.bits
+
+    @property
+    def step_rad(self) -> float:
+        return math.tau / self.levels
+
+    def phases_rad(self, states: States) -> Floats:
+        """The phases of `states` (any shape), in [0, 2*pi)."""
+        return states * self.step_rad
+
+    def nearest_states(self, phases_rad: Floats) -> States:
+        """The states nearest on the circle to `phases_rad` (any shape, any range)."""
+        if not np.isfinite(phases_rad).all():
+            raise InputError("a phase is NaN or infinite")
+        return (np.rint(phases_rad / self.step_rad) % self.levels).astype(np.uint8)
+
+    def checked_states(self, values: NDArray[Any]) -> States:
+        """`values` (any shape) as states, refusing whatever is not a state of this surface."""
+        if values.dtype.kind == "f":
+            if not np.isfinite(values).all():
+                raise InputError("a state is NaN or infinite")
+            if (values != np.rint(values)).any():
+                raise InputError("states must be whole numbers")
+        if values.size and not 0 <= values.min() <= values.max() < self.levels:
+            raise InputError(
+                f"a {self.bits}-bit surface has states 0 to {self.levels - 1}, "
+                f"but the maps hold {values.min():g} to {values.max():g}"
+            )
+        return values.astype(np.uint8, copy=False)
+
+
+def parse_shape(text: str) -> tuple[int, int]:
+    """Rows and columns from text such as `16x16`."""
+    rows, _, cols = text.lower().partition("x")
+    if not (rows.isdecimal() and cols.isdecimal()):
+        raise InputError(f"a shape is written ROWSxCOLUMNS, such as 16x16, not {text!r}")
+    return int(rows), int(cols)
