@@ -1,0 +1,86 @@
+"""The prompt paper's building blocks. Equation numbers are the paper's."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _mlp(inputs: int, width: int, activation: type[nn.Module]) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), activation(), nn.Linear(width, width), activation())
+
+
+class GatedFilm(nn.Module):
+    """Equations 10 and 18: H <- H * (1 + g * gamma) + g * beta, for each of several layers."""
+
+    def __init__(self, prompt_size: int, width: int, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.describe = _mlp(prompt_size, width, nn.ReLU)
+        self.gate = nn.Linear(width, 1, bias=False)
+        self.sizes = [2 * count for count in channels]
+        self.project = nn.Linear(width, sum(self.sizes))
+
+    def forward(self, prompts: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Prompts [N, F] -> (1 + g * gamma, g * beta) for each layer, both [N, channels]."""
+        descriptor = self.describe(prompts)
+        modulation = torch.sigmoid(self.gate(descriptor)) * self.project(descriptor)
+        halves = (layer.chunk(2, dim=1) for layer in modulation.split(self.sizes, dim=1))
+        return [(1 + gamma, beta) for gamma, beta in halves]
+
+
+class SoftPrompt(nn.Module):
+    """Equations 11 and 19: prompt tokens placed in front of the data tokens."""
+
+    def __init__(self, prompt_size: int, width: int, tokens: int, token_width: int) -> None:
+        super().__init__()
+        self.describe = _mlp(prompt_size, width, nn.GELU)
+        self.project = nn.Linear(width, tokens * token_width)
+        self.tokens = tokens
+
+    def forward(self, data: Tensor, prompts: Tensor) -> Tensor:
+        """Tokens [N, T, d] and prompts [N, F] -> [N, P + T, d]."""
+        soft = self.project(self.describe(prompts)).unflatten(1, (self.tokens, -1))
+        return torch.cat([soft, data], dim=1)
+
+
+def vit(width: int, depth: int, heads: int, expansion: int) -> nn.TransformerEncoder:
+    """A pre-norm Vision Transformer backbone (equations 8 and 9): [N, T, d] -> [N, T, d]."""
+    layer = nn.TransformerEncoderLayer(
+        width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True
+    )
+    backbone = nn.TransformerEncoder(layer, depth, nn.LayerNorm(width), enable_nested_tensor=False)
+    for weight in backbone.parameters():
+        if weight.dim() > 1:  # torch starts every layer as a copy of the first
+            nn.init.xavier_uniform_(weight, gain=0.5)
+    return backbone
+
+
+class DwcgBlock(nn.Module):
+    """Depthwise convolutional gating, equations 12 to 16."""
+
+    def __init__(self, width: int, expansion: int = 2, kernel: int = 3) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.depthwise = nn.Conv1d(width, width, kernel, padding=kernel // 2, groups=width)
+        # Equation 14's pointwise convolution, as its two halves.
+        self.value = nn.Linear(width, expansion * width)
+        self.gate = nn.Linear(width, expansion * width)
+        self.fuse = nn.Linear(expansion * width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[N, T, E] or [T, E] -> the same shape."""
+        local = self.depthwise(self.norm(tokens).mT).mT
+        update: Tensor = self.fuse(functional.gelu(self.value(local)) * self.gate(local).sigmoid())
+        return tokens + update
+
+
+def prefix_mask(symbols: Tensor, length: int) -> Tensor:
+    """Equation 21's M(r): symbol counts [N] -> [N, length], true for the first k of each row."""
+    return torch.arange(length, device=symbols.device) < symbols[:, None]
+
+
+def rate_mask(latent: Tensor, symbols: Tensor) -> Tensor:
+    """Keep the first k of each latent [N, D] at mean square 1, and zero the rest."""
+    kept = latent * prefix_mask(symbols, latent.shape[1])
+    return kept * torch.rsqrt(kept.square().sum(dim=1, keepdim=True) / symbols[:, None] + 1e-20)

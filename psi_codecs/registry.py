@@ -1,0 +1,29 @@
+"""Every codec by name. A new codec is one module and one line here."""
+
+import safetensors.torch
+from pydantic import ValidationError
+
+from psi_codecs.base import Codec, Encoder
+from psi_codecs.prompt import PromptCodec
+from shared.bundle import ENCODER_FILE, Bundle
+from shared.errors import InputError
+
+CODECS: dict[str, type[Codec]] = {
+    PromptCodec.name: PromptCodec,
+}
+
+
+def codec_class(name: str) -> type[Codec]:
+    if name not in CODECS:
+        raise InputError(f"unknown codec {name!r}: use {', '.join(CODECS)}")
+    return CODECS[name]
+
+
+def load_encoder(bundle: Bundle) -> Encoder:
+    kind = codec_class(bundle.codec)
+    try:
+        encoder = kind(kind.Config.model_validate(bundle.manifest.config)).encoder
+        encoder.load_state_dict(safetensors.torch.load(bundle.read(ENCODER_FILE)))
+    except (ValidationError, RuntimeError):
+        raise InputError(f"the config in {bundle.folder}'s manifest does not describe its weights") from None
+    return encoder.eval()
