@@ -1,0 +1,1 @@
+"""The base-station node: encoders, rate control, the link to the IRS, and its services."""
