@@ -1,0 +1,30 @@
+"""psilink gets phase maps to a reflecting surface over a narrow, noisy control link.
+
+`Client` talks to running nodes, and `Simulator` does the same work in this process.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from psilink.client import Client
+    from psilink.simulator import Simulator
+    from shared.delivery import Delivery
+    from shared.errors import InputError, NodeError
+
+__all__ = ["Client", "Delivery", "InputError", "NodeError", "Simulator"]
+
+# Imported on first use, so that the command line starts quickly and an IRS needs no torch.
+_MODULES = {
+    "Client": "psilink.client",
+    "Simulator": "psilink.simulator",
+    "Delivery": "shared.delivery",
+    "InputError": "shared.errors",
+    "NodeError": "shared.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'psilink' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

@@ -1,0 +1,3 @@
+from psilink.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""`psilink generate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from psilink.cli import options as opt
+from psilink.cli.output import note
+from shared.errors import InputError
+
+MAX_FILE_ELEMENTS = 2**31
+
+
+def generate(
+    scenario: Annotated[str, Argument(help=opt.SCENARIO_HELP)],
+    out: Annotated[Path, Option(help="The file to write: uint8 states [N, H, W].")],
+    count: Annotated[int, Option(min=1, help="How many maps.")] = 100,
+    shape: opt.Shape = "16x16",
+    bits: opt.Bits = 4,
+    spacing: Annotated[float, Option(help="The distance between elements, in wavelengths.")] = 0.5,
+    seed: opt.Seed = 0,
+) -> None:
+    """Write the maps of a generated scenario."""
+    import numpy as np
+
+    from psilink.maps.files import check_map_output, write_map_file
+    from shared import scenarios
+    from shared.delivery import batches
+
+    check_map_output(out)
+    surface, rng = opt.surface_of(shape, bits), np.random.default_rng(seed)
+    if count * surface.elements > MAX_FILE_ELEMENTS:
+        raise InputError(f"{count} maps of {surface} are over the limit of 2 GiB a file")
+    states = np.empty((count, *surface.shape), np.uint8)
+    for at in batches(count, surface):
+        states[at] = scenarios.generate(scenario, at.stop - at.start, surface, rng, spacing)
+    write_map_file(out, states)
+    note(f"wrote {count} {scenario} maps, {surface}, to {out}")

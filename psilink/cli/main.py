@@ -1,0 +1,46 @@
+"""The `psilink` command."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from psilink.cli import bench, generate, nodes, send, train
+from psilink.cli.output import note
+from shared.errors import InputError, NodeError
+
+BAD_INPUT = 2
+NODE_FAILED = 1
+
+app = typer.Typer(
+    help="Get phase maps to a reflecting surface over a narrow, noisy control link.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (send.demo, nodes.up, nodes.bs, nodes.irs):
+    app.command()(command)
+app.command("send", help="Send maps through running nodes.")(send.send_or_simulate)
+app.command("simulate", help="Do what `send` does, in this one process.")(send.send_or_simulate)
+for command in (generate.generate, train.train, bench.bench):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's arrays are small here
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that children are stopped
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], "psilink", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), BAD_INPUT)
+    except InputError as error:
+        _fail(str(error), BAD_INPUT)
+    except NodeError as error:
+        _fail(str(error), NODE_FAILED)
+
+
+def _fail(message: str, status: int) -> None:
+    note(f"error: {' '.join(message.splitlines())}")
+    sys.exit(status)

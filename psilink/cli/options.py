@@ -1,0 +1,47 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from psilink.cli.output import note
+
+if TYPE_CHECKING:
+    from psilink.maps.interpret import Maps
+    from shared.surface import Surface
+
+LOOPBACK = "127.0.0.1"
+BS_PORT = 50051
+SCENARIO_HELP = "uniform, los or multipath."
+CODEC_HELP = "auto, beam, packed or prompt. Default: your own model if one fits, else auto."
+
+Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
+Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg or phasor.")]
+Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of one map.")]
+Seed = Annotated[int, Option(min=0, max=2**64 - 1, help="The same seed gives the same result.")]
+Fading = Annotated[str, Option(help="fast (drawn for each I/Q sample) or block (once per frame).")]
+Receiver = Annotated[str, Option(help="mmse, or blind for no equaliser.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Models = Annotated[
+    list[Path] | None,
+    Option("--model", envvar="PSILINK_MODEL", help="A model bundle, or a folder of them; repeatable."),
+]
+
+
+def surface_of(shape: str | None, bits: int | None) -> "Surface":
+    """The surface of generated maps: 16x16 with 4 bits, unless the options say otherwise."""
+    from shared.surface import Surface, parse_shape
+
+    return Surface(*parse_shape(shape or "16x16"), 4 if bits is None else bits)
+
+
+def read_maps(file: Path, bits: int | None, unit: str | None, shape: str | None) -> "Maps":
+    """Read a user's file, and say how it was read."""
+    from psilink.maps.files import read_map_file
+    from psilink.maps.interpret import Reading
+    from shared.surface import parse_shape
+
+    maps = read_map_file(file, Reading(bits, unit, None if shape is None else parse_shape(shape)))
+    note(f"{file}: {maps}")
+    return maps

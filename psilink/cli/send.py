@@ -1,0 +1,187 @@
+"""`psilink send`, `simulate` and `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from psilink.cli import options as opt
+from psilink.cli.output import note, print_json, print_table, progress_bar
+from shared.errors import InputError, NodeError
+
+if TYPE_CHECKING:
+    from psilink.maps.interpret import Maps
+    from psilink.sender import Sender
+    from shared.delivery import Delivery
+    from shared.options import SendOptions
+
+TARGET_MISSED = 3
+
+
+def send_or_simulate(
+    context: typer.Context,
+    file: Annotated[Path, Argument(help="One map [H, W] or a stack [N, H, W].")],
+    bs: Annotated[
+        str, Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="The base station (send only).")
+    ] = f"{opt.LOOPBACK}:{opt.BS_PORT}",
+    models: Annotated[
+        list[Path] | None, Option("--model", help="A model bundle, or a folder of them (simulate only).")
+    ] = None,
+    codec: Annotated[str | None, Option(help=opt.CODEC_HELP)] = None,
+    rate: Annotated[float | None, Option(help="Symbols per element.")] = None,
+    symbols: Annotated[int | None, Option(help="Symbols per map.")] = None,
+    max_loss: Annotated[
+        float | None,
+        Option(metavar="DB", help="Use the fewest symbols that keep this gain loss. Default: 1."),
+    ] = None,
+    snr: Annotated[float, Option(metavar="DB", help="Per symbol, before fading.")] = 15,
+    channel: Annotated[str, Option(help="awgn, rayleigh or rician.")] = "rayleigh",
+    rician_k: Annotated[float, Option(metavar="DB", help="The Rician channel's K factor.")] = 6,
+    fading: opt.Fading = "fast",
+    receiver: opt.Receiver = "mmse",
+    objective: Annotated[str, Option(help="gain or nmse, for a codec that can optimise either.")] = "gain",
+    seed: opt.Seed = 0,
+    bits: opt.Bits = None,
+    unit: opt.Unit = None,
+    shape: opt.Shape = None,
+    out: Annotated[Path | None, Option(help="Write the applied maps here.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw sent and applied maps and their beams here.")] = None,
+    as_json: opt.Json = False,
+) -> None:
+    from psilink.maps.files import check_map_output, write_map_file
+    from shared.files import check_writable
+    from shared.link import Link
+    from shared.options import SendOptions
+
+    link = Link(snr, channel, rician_k, fading, receiver)
+    options = SendOptions(
+        codec=codec,
+        rate=rate,
+        symbols=symbols,
+        max_loss_db=max_loss,
+        link=link,
+        objective=objective,
+        seed=seed,
+    )
+    if out:
+        check_map_output(out)
+        check_writable(out)
+        if out.exists() and file.exists() and out.samefile(file):
+            raise InputError("--out is the input file, and the applied maps would replace yours")
+    if plot:
+        from psilink.picture import check_picture_output, draw_delivery
+
+        check_picture_output(plot)
+    maps = opt.read_maps(file, bits, unit, shape)
+    delivery = _deliver(_sender(context.info_name == "simulate", bs, models or []), maps, options)
+    if out:
+        write_map_file(out, delivery.states)
+    if plot:
+        draw_delivery(delivery, plot)
+    if as_json:
+        print_json(delivery.summary())
+    else:
+        _print_summary(delivery)
+    if missed := int(delivery.target_missed.sum()):
+        note(
+            f"warning: {missed} of {len(maps.states)} maps could not be brought within "
+            f"{options.target_loss_db:g} dB; they went as well as they could"
+        )
+        raise typer.Exit(TARGET_MISSED)
+
+
+def _sender(simulated: bool, bs: str, models: list[Path]) -> "Sender":
+    if simulated:
+        from bs_encoder.station import use_one_thread
+        from psilink.simulator import Simulator
+
+        use_one_thread()
+        return Simulator(models)
+    if models:
+        raise InputError("the nodes hold the models: give --model to `psilink up`, or use `psilink simulate`")
+    from psilink.client import Client
+
+    return Client(bs)
+
+
+def _deliver(sender: "Sender", maps: "Maps", options: "SendOptions") -> "Delivery":
+    from shared.delivery import Delivery
+
+    parts: list[Delivery] = []
+    with progress_bar() as bar:
+        task = bar.add_task("sending", total=len(maps.states))
+        try:
+            for part in sender.stream(maps.states, maps.surface, options):
+                parts.append(part)
+                bar.advance(task, len(part.states))
+        except NodeError as error:
+            done = sum(len(part.states) for part in parts)
+            raise NodeError(f"{error} ({done} of {len(maps.states)} maps confirmed)") from None
+    return Delivery.join(parts)
+
+
+def _print_summary(delivery: "Delivery") -> None:
+    summary = delivery.summary()
+    stages = ", ".join(
+        f"{stage.removesuffix('_s')} {1e3 * seconds / summary['maps']:.2f}"
+        for stage, seconds in summary["times"].items()
+    )
+    rows = [
+        ("maps", ", ".join(f"{count} by {codec}" for codec, count in summary["codecs"].items())),
+        ("symbols a map", f"{summary['symbols']:.1f}"),
+        ("gain loss", f"{summary['gain_loss_db']:.2f} dB (worst map {summary['worst_gain_loss_db']:.2f} dB)"),
+        ("NMSE", "undefined" if summary["nmse_db"] is None else f"{summary['nmse_db']:.2f} dB"),
+        ("maps sent again", str(summary["resent_maps"])),
+        ("late frames", str(summary["late_frames"])),
+        ("ms a map", stages),
+    ]
+    for name, value in rows:
+        print(f"{name:16}{value}")
+
+
+def demo(
+    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("psilink-demo.png"),
+    seed: opt.Seed = 0,
+) -> None:
+    """Start both nodes, send generated maps with each codec, print the scores and draw a picture."""
+    import numpy as np
+
+    from psilink.client import Client
+    from psilink.picture import check_picture_output, draw_delivery
+    from psilink.testbed import Ports, running_nodes
+    from shared.scenarios import generate
+    from shared.surface import Surface
+
+    check_picture_output(plot)
+    runs = [
+        ("multipath", Surface(16, 16, 4), "prompt", 52),
+        ("uniform", Surface(4, 4, 8), "prompt", 8),
+    ]
+    with running_nodes(Ports.free()) as (bs, _), Client(bs.target) as client:
+        deliveries = [
+            client.send(
+                generate(scenario, 200, surface, np.random.default_rng(seed)),
+                bits=surface.bits,
+                codec=codec,
+                symbols=symbols,
+                seed=seed,
+            )
+            for scenario, surface, codec, symbols in runs
+        ]
+    print("200 maps each, through both nodes, on a Rayleigh link at 15 dB:")
+    print_table(
+        ["maps", "codec", "symbols", "gain loss (dB)", "NMSE (dB)"],
+        (
+            [
+                f"{scenario} {surface}",
+                codec,
+                f"{each.symbols.mean():.1f}",
+                f"{each.gain_loss_db:.2f}",
+                f"{each.nmse_db:.1f}",
+            ]
+            for (scenario, surface, codec, _), each in zip(runs, deliveries, strict=True)
+        ),
+    )
+    draw_delivery(deliveries[0], plot)
+    print(f"The first row is drawn in {plot}.")

@@ -1,0 +1,105 @@
+"""A trained codec to a bundle, with each ONNX graph checked against torch."""
+
+import inspect
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.torch
+import torch
+
+from irs_decoder.decoder import OnnxGraph
+from psi_codecs.base import Codec, Graph
+from shared.bundle import ENCODER_FILE, Bundle, DecoderFile
+from shared.decoder_inputs import decoder_input
+from shared.frame import Frame, Header
+from shared.link import Link, keyed_draw
+from shared.scenarios import generate
+
+CHECKED_FRAMES = 8
+TOLERANCE = 2e-3  # relative to the output's largest value
+
+
+def write_bundle(codec: Codec, folder: Path, command: str, training: dict[str, Any]) -> Bundle:
+    codec = codec.cpu().eval()
+    weights = {name: value.contiguous() for name, value in codec.encoder.state_dict().items()}
+    files = {ENCODER_FILE: safetensors.torch.save(weights)}
+    decoders = []
+    for graph in codec.graphs():
+        name = "decoder.onnx" if graph.min_symbols == 1 else f"decoder-{graph.min_symbols}.onnx"
+        files[name] = export_graph(codec, graph)
+        decoders.append(DecoderFile(file=name, min_symbols=graph.min_symbols))
+    return Bundle.write(
+        folder,
+        files | codec.tables(),
+        codec=codec.name,
+        shape=codec.shape,
+        max_rate=codec.max_rate,
+        config=codec.config.model_dump(mode="json"),
+        decoders=decoders,
+        command=command,
+        training=training,
+    )
+
+
+def example_frames(codec: Codec, header: Header, count: int) -> list[Frame]:
+    """What the decoder would get if `count` generated maps were sent with `header`."""
+    link = Link(snr_db=-10 * np.log10(header.noise_power))
+    states = generate("multipath", count, header.surface, np.random.default_rng(0))
+    draft = codec.encoder.draft(states, header.surface, link, header.objective)
+    draw = keyed_draw(link, header.symbols, [[index] for index in range(count)])
+    received = draw.receive(draft.latents(np.arange(count), header.symbols))
+    return [Frame(header, *pair) for pair in zip(received, draw.reliability, strict=True)]
+
+
+def torch_inputs(graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
+    names = inspect.signature(graph.module.forward).parameters
+    return {name: torch.tensor(decoder_input(name, frame)) for name in names}
+
+
+def export_graph(codec: Codec, graph: Graph) -> bytes:
+    """The graph as one ONNX file, free of local paths, and checked against torch."""
+    inputs = torch_inputs(graph, example_frames(codec, graph.examples[0], 1)[0])
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
+        program = torch.onnx.export(
+            graph.module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=[graph.output],
+            dynamic_shapes=[
+                dict.fromkeys(graph.dynamic_axes.get(name, ()), torch.export.Dim.DYNAMIC) for name in inputs
+            ],
+            opset_version=20,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _strip_metadata(model.graph)
+    content: bytes = model.SerializeToString()
+    check_graph(codec, graph, content)
+    return content
+
+
+def _strip_metadata(graph: onnx.GraphProto) -> None:
+    """The exporter records stack traces, with the paths of the machine that it ran on."""
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+
+
+@torch.inference_mode()
+def check_graph(codec: Codec, graph: Graph, content: bytes) -> None:
+    runtime = OnnxGraph(content)
+    for header in graph.examples:
+        errors = []
+        for frame in example_frames(codec, header, CHECKED_FRAMES):
+            expected = graph.module(**torch_inputs(graph, frame)).numpy()
+            errors.append(np.abs(runtime.run(frame) - expected).max() / np.abs(expected).max())
+        # One frame may differ: rounding can tip a near-tie in a decoder that picks a maximum.
+        if not np.sort(errors)[-2] < TOLERANCE:
+            raise RuntimeError(
+                f"the ONNX decoder differs from torch by {max(errors):.2g} on a {header.surface} surface"
+            )

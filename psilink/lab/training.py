@@ -1,0 +1,94 @@
+"""The prompt paper's Algorithm 2, for any learned codec: Adam with cosine annealing."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from psi_codecs.base import LearnedCodec, Recipe
+from psilink.lab.checkpoint import restore_checkpoint, save_checkpoint
+from psilink.lab.sources import MapSource
+from shared.errors import InputError
+
+WARM_UP_SHARE = 0.03
+VALIDATIONS = 20
+
+
+def usable_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"cannot use device {name!r}: {str(error).splitlines()[0]}") from None
+
+
+class Trainer:
+    """Each step's maps and draws depend on (seed, step) alone, so a resumed run ends as an unbroken one."""
+
+    def __init__(
+        self, codec: LearnedCodec, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path
+    ) -> None:
+        self.codec, self.recipe = codec, recipe
+        self._source, self._seed, self._checkpoint = source, seed, checkpoint
+        groups = defaultdict(list)
+        for name, parameter in codec.named_parameters():
+            groups[codec.learning_rate_scale(name)].append(parameter)
+        self._optimiser = torch.optim.AdamW(
+            [{"params": parameters, "scale": scale} for scale, parameters in groups.items()],
+            betas=(0.9, 0.98),
+            fused=True,
+        )
+        self._run = {"codec": codec.name, "maps": source.label, "seed": seed, **recipe._asdict()}
+        self._identity = self._run | codec.config.model_dump(mode="json")
+        self.step, self.seconds = 0, 0.0
+        if checkpoint.exists():
+            self.step, self.seconds = restore_checkpoint(checkpoint, codec, self._optimiser, self._identity)
+        self.validation = self.validate()
+
+    def steps(self) -> Iterator[int]:
+        """Train, yielding after each step. Every validation also saves the checkpoint."""
+        while self.step < self.recipe.steps:
+            start = time.perf_counter()
+            self._take_step()
+            self.step += 1
+            self.seconds += time.perf_counter() - start
+            if (self.recipe.steps - self.step) % max(self.recipe.steps // VALIDATIONS, 50) == 0:
+                self.validation = self.validate()
+                self.save()
+            yield self.step
+
+    def save(self) -> None:
+        save_checkpoint(
+            self._checkpoint, self.codec, self._optimiser, self._identity, self.step, self.seconds
+        )
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """Mean scores on held-out maps, over the same random links each time."""
+        rng = np.random.default_rng([self._seed, 0, 1])
+        self.codec.eval()
+        batches = self._source.validation(self.recipe.batch, rng)
+        scores = [self.codec.rehearse(states, surface, rng).scores for states, surface in batches]
+        self.codec.train()
+        return {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
+
+    def record(self) -> dict[str, Any]:
+        """What a manifest says of this run."""
+        return self._run | {"seconds": round(self.seconds), "validation": self.validation}
+
+    def _take_step(self) -> None:
+        done = self.step / self.recipe.steps
+        schedule = min(0.01 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
+        for group in self._optimiser.param_groups:
+            group["lr"] = self.recipe.learning_rate * group["scale"] * schedule
+        rng = np.random.default_rng([self._seed, self.step])
+        loss = self.codec.rehearse(*self._source.batch(self.recipe.batch, rng), rng).loss
+        self._optimiser.zero_grad()
+        loss.backward()
+        if not torch.nn.utils.clip_grad_norm_(self.codec.parameters(), 1.0).isfinite():
+            raise InputError(f"training diverged at step {self.step}: try a lower --learning-rate")
+        self._optimiser.step()

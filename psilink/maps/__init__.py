@@ -1,0 +1,1 @@
+"""Users' maps: from files and arrays to states, and back."""

@@ -1,0 +1,72 @@
+"""From an array as a user holds it to a stack of states."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from psilink.maps.units import Unit, grid_bits, infer_unit, to_radians
+from shared.arrays import States
+from shared.choices import choose
+from shared.errors import InputError
+from shared.surface import Surface
+
+UNIT_WORDS = {Unit.STATE: "states", Unit.RAD: "radians", Unit.DEG: "degrees", Unit.PHASOR: "phasors"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about their maps. What they leave out is inferred, if it can be."""
+
+    bits: int | None = None
+    unit: str | None = None
+    shape: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Maps:
+    states: States  # [N, H, W]
+    surface: Surface
+    unit: Unit  # as they were given
+
+    def __str__(self) -> str:
+        count = len(self.states)
+        return f"{count} map{'s' * (count > 1)}, {self.surface}, read as {UNIT_WORDS[self.unit]}"
+
+
+def interpret(values: NDArray[Any], reading: Reading) -> Maps:
+    if values.dtype.kind not in "biufc":
+        raise InputError(f"maps must be numbers, not {values.dtype}")
+    if not values.size:
+        raise InputError("there are no maps")
+    values = _stack(values, reading.shape)
+    rows, cols = values.shape[1:]
+    surface = Surface(rows, cols, 1 if reading.bits is None else reading.bits)
+    if values.dtype.kind in "fc" and not np.isfinite(values).all():
+        index, row, col = np.argwhere(~np.isfinite(values))[0] + 1
+        raise InputError(f"map {index}, row {row}, column {col} is NaN or infinite")
+    if values.dtype.kind == "c" and reading.unit not in (None, Unit.PHASOR):
+        raise InputError(f"complex values are phasors, not unit {reading.unit}")
+    unit = infer_unit(values, reading.bits) if reading.unit is None else choose(Unit, reading.unit)
+    if unit == Unit.STATE:
+        if reading.bits is None and values.max() > 1:
+            raise InputError("states other than 0 and 1 need --bits")
+        return Maps(surface.checked_states(values), surface, unit)
+    phases_rad = to_radians(values, unit)
+    surface = Surface(rows, cols, reading.bits or grid_bits(phases_rad))
+    return Maps(surface.nearest_states(phases_rad), surface, unit)
+
+
+def _stack(values: NDArray[Any], shape: tuple[int, int] | None) -> NDArray[Any]:
+    """One map, a stack, or flat row-major maps of `shape` -> [N, H, W]."""
+    if values.ndim in (2, 3) and shape in (None, values.shape[-2:]):
+        return values.reshape(-1, *values.shape[-2:])
+    if shape is None:
+        hint = ", or give --shape for flat maps" if values.ndim == 1 else ""
+        raise InputError(f"wrong shape {values.shape}: give one map [H, W] or a stack [N, H, W]{hint}")
+    elements = Surface(*shape, 1).elements
+    flat = values.squeeze()
+    if flat.ndim in (1, 2) and flat.shape[-1] == elements:
+        return flat.reshape(-1, *shape)
+    raise InputError(f"wrong shape {values.shape} for maps of {shape[0]}x{shape[1]}")

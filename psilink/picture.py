@@ -1,0 +1,73 @@
+"""A picture of sent and applied maps, with their beam patterns."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from shared import scores
+from shared.arrays import States
+from shared.delivery import Delivery
+from shared.errors import InputError
+from shared.files import check_writable, replacing
+from shared.surface import Surface
+
+PATTERN_FLOOR_DB = -30
+FORMATS = ("png", "svg", "pdf", "jpg")
+
+
+def check_picture_output(path: Path) -> None:
+    if path.suffix[1:].lower() not in FORMATS:
+        raise InputError(f"a picture is written as {', '.join(FORMATS)}, not {path.name!r}")
+    check_writable(path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as stream:
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)
+
+
+def draw_delivery(delivery: Delivery, path: Path) -> None:
+    """One row each for the best, the median and the worst map."""
+    ranked, surface = np.argsort(-delivery.gains, kind="stable"), delivery.surface
+    shown = {ranked[0]: "best", ranked[len(ranked) // 2]: "median", ranked[-1]: "worst"}
+    figure = Figure(figsize=(11, 1.3 + 2.4 * len(shown)), layout="constrained")
+    grid = figure.subplots(len(shown), 4, squeeze=False)
+    for row, (index, rank) in zip(grid, shown.items(), strict=True):
+        receipt, pair = delivery.receipts[index], (delivery.requested[index], delivery.states[index])
+        phases = [_draw_phases(axes, states, surface) for axes, states in zip(row[:2], pair, strict=True)]
+        patterns = [_draw_pattern(axes, states, surface) for axes, states in zip(row[2:], pair, strict=True)]
+        loss_db = scores.gain_loss_db(delivery.gains[index, None])
+        name = f"map {index + 1}" + f" ({rank})" * (len(ranked) > 1)
+        row[0].set_ylabel(f"{name}: {loss_db:.2f} dB\n{receipt.codec}, {receipt.symbols} symbols")
+    for axes, title in zip(
+        grid[0], ("sent", "applied", "sent: beam pattern", "applied: beam pattern"), strict=True
+    ):
+        axes.set_title(title)
+    figure.colorbar(
+        phases[0], ax=grid[:, :2], location="bottom", label="phase (degrees)", ticks=range(0, 361, 90)
+    )
+    figure.colorbar(
+        patterns[0], ax=grid[:, 2:], location="bottom", label="power (dB) over the direction cosines"
+    )
+    figure.suptitle(
+        f"{len(ranked)} x {surface}: gain loss {delivery.gain_loss_db:.2f} dB "
+        f"in {delivery.symbols.mean():.1f} symbols a map"
+    )
+    save_figure(figure, path)
+
+
+def _draw_phases(axes: Axes, states: States, surface: Surface) -> AxesImage:
+    axes.set(xticks=[], yticks=[])
+    degrees = np.degrees(surface.phases_rad(states))
+    return axes.imshow(degrees, cmap="twilight", vmin=0, vmax=360, aspect="auto", interpolation="nearest")
+
+
+def _draw_pattern(axes: Axes, states: States, surface: Surface) -> AxesImage:
+    axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
+    pattern_db = scores.beam_pattern_db(states, surface)
+    return axes.imshow(
+        pattern_db, cmap="magma", vmin=PATTERN_FLOOR_DB, vmax=0, extent=(-1, 1, 1, -1), aspect="auto"
+    )
