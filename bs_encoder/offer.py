@@ -38,6 +38,8 @@ class Offer:
 
     def _rehearse(self, maps: Integers, symbols: int) -> Floats:
         """Each map's mean gain [n] over a few fixed draws, which are unrelated to the real one."""
+        if symbols not in self.bundle.lengths(self.surface):
+            return np.full(len(maps), -1.0)
         header = self.header(symbols)
         draw = keyed_draw(self.options.link, symbols, [[0, 0, 0, 1 + trial] for trial in range(REHEARSALS)])
         means = []

@@ -62,8 +62,8 @@ class BaseStation:
             fitting = (bundle for bundle in self._catalog.bundles if bundle.fits(surface))
             bundles = [each for each in fitting if options.objective in self._encoder(each).auto_objectives]
         else:
-            bundles = [self._catalog.find(codec, surface)]
-        plan = _plan(codec, min(bundle.max_symbols(surface) for bundle in bundles), surface, options)
+            bundles = self._catalog.find(codec, surface)
+        plan, bundles = _plan(codec, bundles, surface, options)
         drafts = (
             self._encoder(each).draft(states, surface, options.link, options.objective) for each in bundles
         )
@@ -78,14 +78,23 @@ class BaseStation:
         return self._encoders[bundle.id]
 
 
-def _plan(codec: str, most: int, surface: Surface, options: SendOptions) -> Plan:
+def _plan(
+    codec: str, bundles: list[Bundle], surface: Surface, options: SendOptions
+) -> tuple[Plan, list[Bundle]]:
+    """The lengths on offer, and those of `bundles` that can send them."""
+    spans = [bundle.lengths(surface) for bundle in bundles]
     symbols = options.symbols if options.rate is None else symbols_at_rate(options.rate, surface)
     if symbols is None:
-        return Plan([rung - CHOICE_SYMBOLS for rung in ladder(most)], CHOICE_SYMBOLS)
-    overhead = CHOICE_SYMBOLS if codec == AUTO_CODEC else 0
-    if not overhead < symbols <= most:
+        if all(
+            len(span) == 1 for span in spans
+        ):  # models of fixed length: with one, there is no choice to name
+            return Plan(sorted(span[0] for span in spans), CHOICE_SYMBOLS * (len(spans) > 1)), bundles
+        return Plan([rung - CHOICE_SYMBOLS for rung in ladder(spans[0][-1])], CHOICE_SYMBOLS), bundles
+    overhead = CHOICE_SYMBOLS * (codec == AUTO_CODEC)
+    able = [each for each, span in zip(bundles, spans, strict=True) if symbols in span and symbols > overhead]
+    if not able:
+        takes = {f"{span[0] + overhead} to {span[-1]}" if len(span) > 1 else str(span[0]) for span in spans}
         raise InputError(
-            f"codec {codec} takes {overhead + 1} to {most} symbols (rate {most // surface.elements}) "
-            f"for a {surface.rows}x{surface.cols} map, not {symbols}"
+            f"codec {codec} takes {' or '.join(sorted(takes))} symbols for a {surface} map, not {symbols}"
         )
-    return Plan([symbols - overhead], overhead)
+    return Plan([symbols - overhead], overhead), able

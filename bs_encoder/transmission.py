@@ -52,12 +52,13 @@ class Transmission:
     def run(self) -> Iterator[tuple[States, Receipt]]:
         """Deliver the maps strictly in order, so that the surface ends on the last of them."""
         maps = np.arange(len(self._offers[0].states))
-        for index, shot in enumerate(self._encode(maps)):
+        for index, shot in enumerate(self.encode(maps)):
             yield self._deliver(index, shot)
 
-    def _encode(self, maps: Integers, at_least: int = 0) -> list[Shot]:
+    def encode(self, maps: Integers, at_least: int = 0) -> list[Shot]:
+        """Choose a codec and a length of `at_least` symbols for each of these maps, and run the encoder."""
         with self._timing("encode_s"):
-            if self._plan.overhead:
+            if self._plan.overhead or self._target_db is not None:
                 choices = self._control.choose(maps, at_least)
             else:
                 choices = Choices(0 * maps, 0 * maps + self._plan.lengths[0], np.full(len(maps), np.nan))
@@ -88,7 +89,7 @@ class Transmission:
             missed = badly or min(loss_db, expected_db) > self._target_db
             if not badly or frames == MAX_FRAMES:
                 break
-            (shot,) = self._encode(np.array([index]), math.ceil(RESEND_GROWTH * len(shot.latent)))
+            (shot,) = self.encode(np.array([index]), math.ceil(RESEND_GROWTH * len(shot.latent)))
         return ack.states, Receipt(shot.offer.bundle.codec, symbols, frames, missed, late_frames)
 
     def _transmit(self, shot: Shot, key: Sequence[int]) -> Ack:

@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from shared.arrays import Floats, Integers, States
+from shared.bundle import Scope
 from shared.choices import Size
+from shared.errors import InputError
 from shared.frame import Header
 from shared.link import Draw, Link, random_draw
-from shared.prompt import PromptSet
-from shared.rate import MAX_RATE
+from shared.prompt import Prompt
 from shared.scores import Objective
 from shared.surface import Surface
 
@@ -69,7 +70,14 @@ class ModelRequest:
     surface: Surface | None = None  # none: any surface
     size: Size = Size.COMPACT
     objective: Objective = Objective.GAIN
-    prompts: PromptSet = field(default_factory=PromptSet)
+    prompts: Mapping[str, Any] = field(default_factory=dict)  # changes to the codec's own `PromptSet`
+    variant: str | None = None
+    bits_per_symbol: int = 8  # for codecs of one fixed length: 1 / CR
+
+    def one_surface(self, codec: str) -> Surface:
+        if self.surface is None:
+            raise InputError(f"a {codec} model fits one surface: train it on a file, or on one scenario")
+        return self.surface
 
 
 class Codec(nn.Module, ABC):
@@ -77,7 +85,7 @@ class Codec(nn.Module, ABC):
 
     name: ClassVar[str]
     Config: ClassVar[type[BaseModel]]
-    max_rate: ClassVar[int] = MAX_RATE
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # by name: changes to the config
     encoder: Encoder
 
     def __init__(self, config: Any) -> None:
@@ -89,10 +97,19 @@ class Codec(nn.Module, ABC):
     def configure(cls, request: ModelRequest) -> BaseModel:
         """The config of a new model."""
 
+    @classmethod
+    def variant(cls, request: ModelRequest) -> Mapping[str, Any]:
+        if request.variant is not None and request.variant not in cls.variants:
+            known = ", ".join(cls.variants) or "none"
+            raise InputError(f"unknown variant {request.variant!r}: those of {cls.name} are {known}")
+        return cls.variants.get(request.variant or "", {})
+
     @property
-    def shape(self) -> tuple[int, int] | None:
-        """The one surface shape that the weights fit, or None for any."""
-        return None
+    def scope(self) -> Scope:
+        return Scope()
+
+    def check_exportable(self) -> None:
+        """Refuse a variant that is for study only, since no IRS could run it."""
 
     def tables(self) -> dict[str, bytes]:
         """Further files for the bundle, which both nodes read."""
@@ -101,6 +118,14 @@ class Codec(nn.Module, ABC):
     @abstractmethod
     def graphs(self) -> Iterator[Graph]:
         """The decoder, as one graph or as one per range of lengths."""
+
+
+class SearchedCodec(Codec):
+    """A codec whose tables come from a search, which needs no maps."""
+
+    @abstractmethod
+    def search(self) -> Iterator[float]:
+        """Fill the tables, yielding the share of the work that is done."""
 
 
 class Outcome(NamedTuple):
@@ -128,6 +153,19 @@ class LearnedCodec(Codec):
     @abstractmethod
     def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
         """Send maps [N, H, W] over random links, differentiably."""
+
+
+class PaperCodec(LearnedCodec):
+    """A paper's network: one surface, trained on `config.prompts`, and scored in the paper's own way."""
+
+    decoder: nn.Module
+
+    @abstractmethod
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Outcome:
+        """Send maps [N, H, W], each with its prompt, differentiably."""
+
+    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
+        return self.score(states, self.config.prompts.sample(len(states), surface, rng), rng)
 
 
 def torch_draw(

@@ -75,6 +75,24 @@ class DwcgBlock(nn.Module):
         return tokens + update
 
 
+class ConvBlock(nn.Module):
+    """The DWCG block's rivals in the paper's Figure 10, with about as many parameters: plain or gated."""
+
+    def __init__(self, width: int, gated: bool) -> None:
+        super().__init__()
+        self.norm, self.gated = nn.LayerNorm(width), gated
+        self.first = nn.Conv1d(width, 2 * width if gated else width, 3, padding=1)
+        self.second = nn.Conv1d(width, width, 1 if gated else 3, padding="same")
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[N, T, E] or [T, E] -> the same shape."""
+        hidden = self.first(self.norm(tokens).mT)
+        update: Tensor = self.second(
+            functional.glu(hidden, dim=-2) if self.gated else functional.gelu(hidden)
+        ).mT
+        return tokens + update
+
+
 def prefix_mask(symbols: Tensor, length: int) -> Tensor:
     """Equation 21's M(r): symbol counts [N] -> [N, length], true for the first k of each row."""
     return torch.arange(length, device=symbols.device) < symbols[:, None]

@@ -6,6 +6,7 @@ One model fits one surface shape. Equation numbers are the paper's.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import Draft, Encoder, Graph, LearnedCodec, ModelRequest, Outcome, Recipe, torch_draw
-from psi_codecs.layers import DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
+from psi_codecs.base import Draft, Encoder, Graph, ModelRequest, Outcome, PaperCodec, Recipe, torch_draw
+from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
 from shared.arrays import Floats, Integers, States
+from shared.bundle import Scope
 from shared.choices import Size
 from shared.errors import InputError
 from shared.frame import Header
@@ -39,11 +41,12 @@ class Widths(BaseModel, frozen=True):
     film: int
     soft: int
     soft_tokens: int
+    summary: int = 0  # the latent's first entries speak for the whole map, and the rest for one token each
     dwcg: int
     dwcg_depth: int
 
 
-def widths_for(size: Size, surface: Surface) -> Widths:
+def widths_for(size: Size, surface: Surface, objective: Objective) -> Widths:
     """`paper` has Table I's parameter counts on a 4x4 surface. `compact` trains on a CPU."""
     if size == Size.PAPER:
         return Widths(
@@ -52,8 +55,9 @@ def widths_for(size: Size, surface: Surface) -> Widths:
         )  # fmt: skip
     small = surface.elements <= TOKENS
     return Widths(
-        conv=16, vit=32 if small else 64, vit_depth=2, vit_heads=2, vit_expansion=2,
-        film=32, soft=32, soft_tokens=2, dwcg=16 if small else 64, dwcg_depth=1 if small else 3,
+        conv=16, vit=32 if small else 64, vit_depth=2 if small else 3, vit_heads=2, vit_expansion=2,
+        summary=0 if small or objective == Objective.NMSE else min(surface.elements // TOKENS, 16),
+        film=32, soft=32, soft_tokens=2, dwcg=32 if small else 64, dwcg_depth=1 if small else 3,
     )  # fmt: skip
 
 
@@ -62,6 +66,12 @@ class PromptConfig(BaseModel, frozen=True):
     widths: Widths
     objective: Objective  # nmse: raw phases in and out, as in the paper; gain: cosines and sines
     prompts: PromptSet = PromptSet()
+    # The paper's ablations.
+    film: bool = True
+    soft: bool = True
+    prompted_decoder: bool = False
+    decoder: Literal["dwcg", "attention", "conv", "gated"] = "dwcg"
+    alpha_raises_power: bool = False  # the other reading of equation 21: D / k per symbol, not 1
 
     @property
     def planes(self) -> int:
@@ -93,26 +103,40 @@ class PromptEncoder(Encoder):
                 nn.Conv2d(widths.conv, widths.vit, (down + 2, across + 2), config.patch, padding=1),
             ]
         )
-        self.film = GatedFilm(PROMPT_SIZE, widths.film, [widths.conv, widths.vit])
+        self.film = GatedFilm(PROMPT_SIZE, widths.film, [widths.conv, widths.vit]) if config.film else None
         self.position = nn.Parameter(0.02 * torch.randn(1, tokens, widths.vit))
-        self.soft = SoftPrompt(PROMPT_SIZE, widths.soft, widths.soft_tokens, widths.vit)
+        self.soft = (
+            SoftPrompt(PROMPT_SIZE, widths.soft, widths.soft_tokens, widths.vit) if config.soft else None
+        )
         self.vit = vit(widths.vit, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
-        self.head = nn.Linear(widths.vit, math.ceil(config.surface.elements / tokens))
+        self.head = nn.Linear(widths.vit, math.ceil((config.surface.elements - widths.summary) / tokens))
+        self.summary = nn.Linear(widths.vit, widths.summary) if widths.summary else None
 
     def forward(self, phases_rad: Tensor, prompts: Sequence[Prompt]) -> Tensor:
         """Phases [N, H, W] and N prompts -> masked latents [N, D], where D = M."""
-        side = phases_rad.new_tensor([self._describe(prompt) for prompt in prompts])
-        first, second = ((a[..., None, None], b[..., None, None]) for a, b in self.film(side))
-        hidden = functional.gelu(self.convs[0](self._planes(phases_rad)) * first[0] + first[1])
-        hidden = self.convs[1](hidden) * second[0] + second[1]
-        tokens = self.vit(self.soft(hidden.flatten(2).mT + self.position, side))
+        side, hidden = self.describe(prompts), self._planes(phases_rad)
+        modulations = self.film(side) if self.film else ()
+        for index, conv in enumerate(self.convs):
+            hidden = conv(functional.gelu(hidden) if index else hidden)
+            if modulations:
+                scale, shift = modulations[index]
+                hidden = hidden * scale[..., None, None] + shift[..., None, None]
+        data = hidden.flatten(2).mT + self.position
+        tokens = self.vit(self.soft(data, side) if self.soft else data)[:, -data.shape[1] :]
         # The tokens take turns along the latent, so that any prefix hears from all of the surface.
-        latent = self.head(tokens[:, self.soft.tokens :]).mT.flatten(1)[:, : self.config.surface.elements]
+        latent = self.head(tokens).mT.flatten(1)
+        if self.summary:
+            latent = torch.cat([self.summary(tokens.mean(dim=1)), latent], dim=1)
+        latent = latent[:, : self.config.surface.elements]
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=latent.device)
         return rate_mask(latent, symbols)
 
     def draft(self, states: States, surface: Surface, link: Link, objective: str) -> Draft:
         return _PromptDraft(self, torch.from_numpy(surface.phases_rad(states)).to(self.position), link)
+
+    def describe(self, prompts: Sequence[Prompt]) -> Tensor:
+        """[N, PROMPT_SIZE]"""
+        return self.position.new_tensor([self._describe(prompt) for prompt in prompts])
 
     def _describe(self, prompt: Prompt) -> list[float]:
         """s = [SNR, r, channel]. An SNR beyond the trained range is read as the nearest end of it."""
@@ -149,28 +173,49 @@ class PromptDecoder(nn.Module):
 
     def __init__(self, config: PromptConfig) -> None:
         super().__init__()
-        self.config, width = config, config.widths.dwcg
+        self.config, widths = config, config.widths
+        width = widths.vit if config.decoder == "attention" else widths.dwcg
         elements, tokens = config.surface.elements, math.prod(config.token_grid)
         self.expand = nn.Linear(elements + (elements + 1) // 2, tokens * width)
-        self.blocks = nn.Sequential(*(DwcgBlock(width) for _ in range(config.widths.dwcg_depth)))
+        self.blocks: nn.Module
+        if config.decoder == "attention":
+            self.blocks = vit(width, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
+        else:
+            self.blocks = nn.Sequential(
+                *(
+                    DwcgBlock(width)
+                    if config.decoder == "dwcg"
+                    else ConvBlock(width, config.decoder == "gated")
+                    for _ in range(widths.dwcg_depth)
+                )
+            )
+        self.film = GatedFilm(PROMPT_SIZE, widths.film, [width]) if config.prompted_decoder else None
         self.head = nn.Linear(width, config.planes * math.prod(config.patch))
         if config.objective == Objective.NMSE:
             nn.init.constant_(self.head.bias, math.pi)
         with torch.no_grad():
             # Start by handing each token the entries that its twin in the encoder wrote. From a
             # random start, training takes several times as long to find any beam.
-            entry = torch.arange(elements)
-            embedding = 0.15 * torch.randn(math.ceil(elements / tokens), width)
+            summary = config.widths.summary
+            entry = torch.arange(elements - summary)
             self.expand.bias.zero_()
-            self.expand.weight.mul_(0.1).view(tokens, width, -1)[entry % tokens, :, entry] += embedding[
-                entry // tokens
-            ]
+            weight = self.expand.weight.mul_(0.1).view(tokens, width, -1)
+            weight[..., :summary] += 0.15 * torch.randn(width, summary)
+            weight[entry % tokens, :, summary + entry] += 0.15 * torch.randn(elements, width)[entry // tokens]
 
     def forward(self, padded_received: Tensor, padded_reliability: Tensor) -> Tensor:
         """[N, D] and [N, D / 2] -> [N * planes, M]: phases, or each map's cosines and then sines."""
+        return self.decode(padded_received, padded_reliability, None)
+
+    def decode(self, padded_received: Tensor, padded_reliability: Tensor, side: Tensor | None) -> Tensor:
+        """As `forward`. Only the ablation with a prompted decoder reads `side` [N, PROMPT_SIZE]."""
         config = self.config
         hidden = self.expand(torch.cat([padded_received, padded_reliability], dim=1))
-        hidden = hidden.unflatten(1, (-1, config.widths.dwcg)).squeeze(0)  # one frame runs in 2-D
+        hidden = hidden.unflatten(1, (math.prod(config.token_grid), -1))
+        if self.film:
+            ((scale, shift),) = self.film(side)
+            hidden = hidden * scale[:, None] + shift[:, None]
+        hidden = hidden.squeeze(0)  # one frame runs in 2-D, with fewer operators
         patches = self.head(self.blocks(hidden))
         tiled = patches.reshape(-1, *config.token_grid, config.planes, *config.patch)
         rows, cols = config.surface.shape
@@ -178,12 +223,18 @@ class PromptDecoder(nn.Module):
         return planes[..., :rows, :cols].reshape(-1, rows * cols)
 
 
-class PromptCodec(LearnedCodec):
+class PromptCodec(PaperCodec):
     name = "prompt"
     Config = PromptConfig
-    max_rate = 1
+    variants: ClassVar[dict[str, dict[str, Any]]] = {
+        "no-prompt": {"film": False, "soft": False},
+        "soft-only": {"film": False},
+        "prompted-decoder": {"prompted_decoder": True},
+        **{f"{kind}-decoder": {"decoder": kind} for kind in ("attention", "conv", "gated")},
+    }
     config: PromptConfig
     encoder: PromptEncoder
+    decoder: PromptDecoder
 
     def __init__(self, config: PromptConfig) -> None:
         super().__init__(config)
@@ -192,13 +243,15 @@ class PromptCodec(LearnedCodec):
 
     @classmethod
     def configure(cls, request: ModelRequest) -> PromptConfig:
-        if request.surface is None:
-            raise InputError("a prompt model fits one surface: give a file, or --shape")
+        surface = request.one_surface(cls.name)
+        if max(request.prompts.get("rates", [1])) > 1:
+            raise InputError("the prompt codec's rates stop at 1")
         return PromptConfig(
-            surface=request.surface,
-            widths=widths_for(request.size, request.surface),
+            surface=surface,
+            widths=widths_for(request.size, surface, request.objective),
             objective=request.objective,
-            prompts=request.prompts,
+            prompts=PromptSet(**request.prompts),
+            **cls.variant(request),
         )
 
     @classmethod
@@ -210,22 +263,32 @@ class PromptCodec(LearnedCodec):
     def learning_rate_scale(self, parameter: str) -> float:
         return 0.2 if parameter == "decoder.expand.weight" else 1.0
 
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
-        """Algorithm 2, lines 5 to 11."""
-        prompts = self.config.prompts.sample(len(states), surface, rng)
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Outcome:
+        """Algorithm 2, lines 6 to 11."""
+        surface = self.config.surface
         phases_rad = torch.from_numpy(surface.phases_rad(states)).to(self.encoder.position)
         device, length = phases_rad.device, surface.elements
         draw = torch_draw([prompt.link for prompt in prompts], length, rng, device)
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=device)
         mask = prefix_mask(symbols, length)
-        received = draw.receive(self.encoder(phases_rad, prompts)) * mask
-        decoded = self.decoder(alpha(length, symbols[:, None]) * received, (draw.reliability * mask)[:, ::2])
+        latent, scale = self.encoder(phases_rad, prompts), alpha(length, symbols[:, None])
+        received = (
+            draw.receive(scale * latent) if self.config.alpha_raises_power else scale * draw.receive(latent)
+        )
+        side = self.encoder.describe(prompts) if self.config.prompted_decoder else None
+        decoded = self.decoder.decode(received * mask, (draw.reliability * mask)[:, ::2], side)
         score = _gain_outcome if self.config.objective == Objective.GAIN else _nmse_outcome
         return score(decoded, phases_rad.flatten(1))
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.config.surface.shape
+    def scope(self) -> Scope:
+        return Scope(shape=self.config.surface.shape, max_rate=1)
+
+    def check_exportable(self) -> None:
+        if self.config.prompted_decoder:
+            raise InputError(
+                "an IRS is never sent the prompt, so only `psilink reproduce` trains this variant"
+            )
 
     def graphs(self) -> Iterator[Graph]:
         surface = self.config.surface

@@ -4,12 +4,16 @@ import safetensors.torch
 from pydantic import ValidationError
 
 from psi_codecs.base import Codec, Encoder
+from psi_codecs.beam.codec import BeamCodec
+from psi_codecs.gapscn.codec import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
+from psi_codecs.packed import PackedCodec
 from psi_codecs.prompt import PromptCodec
 from shared.bundle import ENCODER_FILE, Bundle
 from shared.errors import InputError
 
 CODECS: dict[str, type[Codec]] = {
-    PromptCodec.name: PromptCodec,
+    codec.name: codec
+    for codec in (PromptCodec, BeamCodec, PackedCodec, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
 }
 
 

@@ -26,12 +26,20 @@ class DecoderFile(BaseModel, frozen=True):
     min_symbols: int = 1
 
 
+class Scope(BaseModel, frozen=True):
+    """What a model can carry. None means any."""
+
+    shape: tuple[int, int] | None = None
+    bits: int | None = None
+    symbols: int | None = None
+    max_rate: int = MAX_RATE
+
+
 class Manifest(BaseModel, frozen=True):
     format: Literal["psilink-bundle"] = "psilink-bundle"
     version: Literal[1] = 1
     codec: str
-    shape: tuple[int, int] | None  # none: any surface
-    max_rate: int = MAX_RATE
+    scope: Scope
     config: dict[str, Any]
     decoders: list[DecoderFile] = Field(min_length=1)
     sha256: dict[FileName, str]
@@ -78,7 +86,7 @@ class Bundle:
     def id(self) -> str:
         """A digest of all that decides what the model does. Equal ids mean the same model."""
         essence = self.manifest.model_dump(
-            mode="json", include={"codec", "shape", "max_rate", "config", "decoders", "sha256"}
+            mode="json", include={"codec", "scope", "config", "decoders", "sha256"}
         )
         return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -88,14 +96,19 @@ class Bundle:
 
     @property
     def label(self) -> str:
-        shape = self.manifest.shape
-        return f"{self.codec}-{shape[0]}x{shape[1]}" if shape else self.codec
+        scope = self.manifest.scope
+        shape = scope.shape and f"{scope.shape[0]}x{scope.shape[1]}"
+        parts = self.codec, shape, scope.bits and f"{scope.bits}bit", scope.symbols and f"k{scope.symbols}"
+        return "-".join(part for part in parts if part)
 
     def fits(self, surface: Surface) -> bool:
-        return self.manifest.shape in (None, surface.shape)
+        scope = self.manifest.scope
+        return scope.shape in (None, surface.shape) and scope.bits in (None, surface.bits)
 
-    def max_symbols(self, surface: Surface) -> int:
-        return self.manifest.max_rate * surface.elements
+    def lengths(self, surface: Surface) -> range:
+        """The symbol counts that it can send."""
+        scope = self.manifest.scope
+        return range(scope.symbols or 1, (scope.symbols or scope.max_rate * surface.elements) + 1)
 
     def read(self, name: str) -> bytes:
         """A file's content, checked against the manifest."""

@@ -20,29 +20,28 @@ def _bundles_in(folder: Path) -> list[Bundle]:
 
 class Catalog:
     def __init__(self, folders: Iterable[Path] = ()) -> None:
-        self.own = [bundle for folder in folders for bundle in _bundles_in(folder)]
+        shipped = _bundles_in(SHIPPED_MODELS)
+        given = [bundle for folder in folders for bundle in _bundles_in(folder)]
+        self.own = [bundle for bundle in given if bundle.id not in {each.id for each in shipped}]
         by_label: dict[str, Bundle] = {}
         for bundle in self.own:
             if by_label.setdefault(bundle.label, bundle).id != bundle.id:
                 first = by_label[bundle.label].folder
                 raise InputError(f"{first} and {bundle.folder} are both {bundle.label} models: give one")
-        for bundle in _bundles_in(SHIPPED_MODELS):
+        for bundle in shipped:
             by_label.setdefault(bundle.label, bundle)
         self.bundles = list(by_label.values())
 
     def labels_by_id(self) -> dict[str, str]:
         return {bundle.id: bundle.label for bundle in self.bundles}
 
-    def find(self, codec: str, surface: Surface) -> Bundle:
+    def find(self, codec: str, surface: Surface) -> list[Bundle]:
+        """The codec's models for this surface: one, or one for each fixed length."""
         of_codec = [bundle for bundle in self.bundles if bundle.codec == codec]
-        if not of_codec:
-            known = sorted({bundle.codec for bundle in self.bundles})
-            raise InputError(f"unknown codec {codec!r}: the models here are {', '.join(known)}")
-        for bundle in of_codec:
-            if bundle.fits(surface):
-                return bundle
+        if fitting := [bundle for bundle in of_codec if bundle.fits(surface)]:
+            return fitting
+        problem = f"no {codec} model fits a {surface} surface" if of_codec else f"unknown codec {codec!r}"
         raise InputError(
-            f"no {codec} model fits the shape {surface.rows}x{surface.cols} "
-            f"(loaded: {', '.join(bundle.label for bundle in of_codec)}): "
-            "make one with `psilink train` and load it with --model"
+            f"{problem}: the models here are {', '.join(bundle.label for bundle in self.bundles)}; "
+            "`psilink train` makes another, and --model loads it"
         )

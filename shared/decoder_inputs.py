@@ -3,15 +3,20 @@
 Released bundles depend on these names, so an entry's meaning never changes: add a new one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shared.arrays import Floats
+from shared.beam_tables import BEAM_TABLE_NAMES, beam_tables, distinct_samples
 from shared.frame import Frame, Header
+from shared.link import combine_repeats
+from shared.packing import PACKING_TABLE_NAMES, packing_of
 from shared.rate import alpha
+
+ReadFile = Callable[[str], bytes]  # a file of the decoder's own bundle, by name
 
 
 def _padded(values: Floats, length: int) -> Floats:
@@ -31,14 +36,38 @@ def padded_reliability(frame: Frame) -> Floats:
     return _padded(frame.reliability[::2], (frame.header.surface.elements + 1) // 2)
 
 
+def _in_samples(frame: Frame) -> tuple[Floats, Floats]:
+    """Symbols and reliabilities [2n] of the n distinct I/Q samples, with any repeats combined."""
+    length = 2 * distinct_samples(len(frame.received))
+    if length == len(frame.received):
+        return frame.received, frame.reliability
+    return combine_repeats(frame.received, frame.reliability, length)
+
+
+def _packing_tables(header: Header, read: ReadFile) -> Mapping[str, NDArray[Any]]:
+    return packing_of(header, read).decoder_tables
+
+
+def _beam_tables(header: Header, read: ReadFile) -> Mapping[str, NDArray[Any]]:
+    return beam_tables(header.surface.shape, distinct_samples(header.symbols))
+
+
 PER_FRAME: dict[str, Callable[[Frame], NDArray[Any]]] = {
     "received": lambda frame: frame.received,
     "reliability": lambda frame: frame.reliability,
+    "samples_received": lambda frame: _in_samples(frame)[0][None],
+    "samples_reliability": lambda frame: _in_samples(frame)[1][None],
     "padded_received": padded_received,
     "padded_reliability": padded_reliability,
 }
-PER_STREAM: dict[str, Callable[[Header], NDArray[Any]]] = {}
+# Tables come in groups: each name maps to the function that makes its whole group.
+PER_STREAM: dict[str, Callable[[Header, ReadFile], Mapping[str, NDArray[Any]]]] = {
+    **dict.fromkeys(BEAM_TABLE_NAMES, _beam_tables),
+    **dict.fromkeys(PACKING_TABLE_NAMES, _packing_tables),
+}
 
 
-def decoder_input(name: str, frame: Frame) -> NDArray[Any]:
-    return PER_FRAME[name](frame) if name in PER_FRAME else PER_STREAM[name](frame.header)
+def stream_inputs(names: Collection[str], header: Header, read: ReadFile) -> dict[str, NDArray[Any]]:
+    """Those of `names` that depend on the header alone."""
+    groups = {make: make(header, read) for make in {PER_STREAM[name] for name in names if name in PER_STREAM}}
+    return {name: groups[PER_STREAM[name]][name] for name in names if name in PER_STREAM}

@@ -115,3 +115,16 @@ def _draw(links: Sequence[Link], normals: Floats, symbols: int) -> Draw[Floats]:
         noise=(equaliser * noise).astype(np.float32),
         reliability=(known_power / (known_power + noise_power)).astype(np.float32),
     )
+
+
+def combine_repeats(received: Floats, reliability: Floats, period: int) -> tuple[Floats, Floats]:
+    """Maximum-ratio combining of a frame [k] that repeats every `period` symbols -> two of [period].
+
+    The result is what the receiver would hand over after one use of a better channel. A symbol that
+    was never sent has reliability 0.
+    """
+    slot = np.arange(len(received)) % period
+    over_noise = 1 / (1 + 1e-6 - reliability.astype(float))
+    snr = np.bincount(slot, reliability * over_noise, period)
+    matched = np.bincount(slot, received * over_noise, period)
+    return (matched / (1 + snr)).astype(np.float32), (snr / (1 + snr)).astype(np.float32)

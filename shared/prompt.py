@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shared.errors import InputError
 from shared.link import Channel, Fading, Link, Receiver
 from shared.rate import symbols_at_rate
 from shared.surface import Surface
@@ -29,6 +30,8 @@ class PromptSet:
     receiver: str = Receiver.MMSE
 
     def __post_init__(self) -> None:
+        if self.snr_db[0] > self.snr_db[1]:
+            raise InputError("an SNR range is given from low to high")
         for snr_db in self.snr_db:
             for channel in self.channels:
                 Link(snr_db, channel, fading=self.fading, receiver=self.receiver)

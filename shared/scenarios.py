@@ -18,7 +18,7 @@ DIFFUSE_AMPLITUDE = 0.1  # -20 dB
 Scenario = Callable[[int, Surface, float, Generator], Complexes]
 
 
-def _gaussian(rng: Generator, *shape: int) -> Complexes:
+def gaussian(rng: Generator, *shape: int) -> Complexes:
     """Circular Gaussian values of unit power."""
     return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
 
@@ -34,25 +34,39 @@ def _directions(rng: Generator, *shape: int) -> tuple[Floats, Floats]:
     return np.sin(elevation), np.sin(azimuth) * np.cos(elevation)
 
 
-def _waves(gains: Complexes, surface: Surface, spacing: float, rng: Generator) -> Complexes:
-    """Plane waves from random directions, summed: gains [N, paths] -> [N, H, W]."""
+def _factors(
+    gains: Complexes, surface: Surface, spacing: float, rng: Generator
+) -> tuple[Complexes, Complexes]:
+    """Plane waves from random directions, along each axis: gains [N, P] -> [N, P, H] and [N, P, W]."""
     down, across = (
         np.exp(2j * np.pi * spacing * cosine[..., None] * np.arange(side))
         for cosine, side in zip(_directions(rng, *gains.shape), surface.shape, strict=True)
     )
-    field: Complexes = (gains[..., None] * down).transpose(0, 2, 1) @ across
-    return field
+    return gains[..., None] * down, across
+
+
+def steering(gains: Complexes, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """Plane waves from random directions, apart: gains [N, P] -> [N, P, M]."""
+    down, across = _factors(gains, surface, spacing, rng)
+    return (down[..., None] * across[..., None, :]).reshape(*gains.shape, -1)
+
+
+def _waves(gains: Complexes, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """Plane waves from random directions, summed: gains [N, P] -> [N, H, W]."""
+    down, across = _factors(gains, surface, spacing, rng)
+    return down.mT @ across
 
 
 def _incoming(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
     return _waves(_phasors(rng, count, 1), surface, spacing, rng)
 
 
-def _rician_gains(count: int, scattered: int, k_db: tuple[float, float], rng: Generator) -> Complexes:
-    """One line-of-sight path and `scattered` Gaussian ones, of unit power in all: [N, 1 + scattered]."""
+def rician_gains(count: int, profile: Floats, k_db: tuple[float, float], rng: Generator) -> Complexes:
+    """A line of sight and Gaussian paths with relative powers `profile` [P], of unit power: [N, 1 + P]."""
     k_factor = 10 ** (rng.uniform(*k_db, (count, 1)) / 10)
     direct = np.sqrt(k_factor) * _phasors(rng, count, 1)
-    gains: Complexes = np.hstack([direct, _gaussian(rng, count, scattered) / scattered**0.5])
+    scattered = gaussian(rng, count, len(profile)) * np.sqrt(profile / profile.sum())
+    gains: Complexes = np.hstack([direct, scattered])
     return gains / np.sqrt(1 + k_factor)
 
 
@@ -68,20 +82,61 @@ def los(count: int, surface: Surface, spacing: float, rng: Generator) -> Complex
 
 def multipath(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
     """One incoming wave; a line of sight (K from -5 to 5 dB), three Gaussian paths, a diffuse floor."""
-    outgoing = _waves(_rician_gains(count, 3, (-5, 5), rng), surface, spacing, rng)
-    diffuse = DIFFUSE_AMPLITUDE * _gaussian(rng, count, *surface.shape)
+    outgoing = _waves(rician_gains(count, np.ones(3), (-5, 5), rng), surface, spacing, rng)
+    diffuse = DIFFUSE_AMPLITUDE * gaussian(rng, count, *surface.shape)
     return _incoming(count, surface, spacing, rng) * (outgoing + diffuse)
 
 
-SCENARIOS: dict[str, Scenario] = {each.__name__: each for each in (uniform, los, multipath)}
+def rich(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """One incoming wave; a dozen Gaussian paths of equal mean power, and no line of sight."""
+    return _incoming(count, surface, spacing, rng) * _waves(gaussian(rng, count, 12), surface, spacing, rng)
+
+
+def twohop(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """On each hop, a line of sight (K from 0 to 12 dB) and six Gaussian paths, each 2 dB below the last."""
+    profile = 10 ** (-0.2 * np.arange(6))
+    first, second = (
+        _waves(rician_gains(count, profile, (0, 12), rng), surface, spacing, rng) for _ in range(2)
+    )
+    return first * second
+
+
+def multiuser(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """One incoming wave, split into beams of equal strength towards two to four users."""
+    served = np.arange(4) < rng.integers(2, 5, (count, 1))
+    outgoing = _waves(served * _phasors(rng, count, 4), surface, spacing, rng)
+    return _incoming(count, surface, spacing, rng) * outgoing
+
+
+def nearfield(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """One incoming wave, focused on a point 1 to 8 times the surface's longer side away (log-uniform)."""
+    distance = spacing * max(surface.shape) * 8 ** rng.random((count, 1, 1))
+    down, across = _directions(rng, count, 1, 1)
+    y, x = (spacing * (np.arange(side) - (side - 1) / 2) for side in surface.shape)
+    y = y[:, None]
+    path = np.sqrt(distance**2 - 2 * distance * (down * y + across * x) + y**2 + x**2)
+    focus: Complexes = np.exp(-2j * np.pi * path)
+    return _incoming(count, surface, spacing, rng) * focus
+
+
+SCENARIOS: dict[str, Scenario] = {
+    each.__name__: each for each in (uniform, los, multipath, rich, twohop, multiuser, nearfield)
+}
+
+
+def cascaded_channels(
+    scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH
+) -> Complexes:
+    """`count` channels [N, H, W] of a scenario, with elements `spacing` wavelengths apart."""
+    if scenario not in SCENARIOS:
+        raise InputError(f"unknown scenario {scenario!r}: use {', '.join(SCENARIOS)}")
+    if not 0 < spacing <= 10:
+        raise InputError(f"element spacing must be above 0 and at most 10 wavelengths, not {spacing:g}")
+    return SCENARIOS[scenario](count, surface, spacing, rng)
 
 
 def generate(
     scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH
 ) -> States:
-    """`count` maps [N, H, W] of a scenario, with elements `spacing` wavelengths apart."""
-    if scenario not in SCENARIOS:
-        raise InputError(f"unknown scenario {scenario!r}: use {', '.join(SCENARIOS)}")
-    if not 0 < spacing <= 10:
-        raise InputError(f"element spacing must be above 0 and at most 10 wavelengths, not {spacing:g}")
-    return surface.nearest_states(-np.angle(SCENARIOS[scenario](count, surface, spacing, rng)))
+    """`count` maps [N, H, W] of a scenario."""
+    return surface.nearest_states(-np.angle(cascaded_channels(scenario, count, surface, rng, spacing)))

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from psilink.cli import bench, generate, nodes, send, train
+from psilink.cli import bench, generate, lab, nodes, send, train
 from psilink.cli.output import note
 from shared.errors import InputError, NodeError
 
@@ -23,7 +23,7 @@ for command in (send.demo, nodes.up, nodes.bs, nodes.irs):
     app.command()(command)
 app.command("send", help="Send maps through running nodes.")(send.send_or_simulate)
 app.command("simulate", help="Do what `send` does, in this one process.")(send.send_or_simulate)
-for command in (generate.generate, train.train, bench.bench):
+for command in (generate.generate, train.train, lab.evaluate, lab.plot, lab.reproduce, bench.bench):
     app.command()(command)
 
 

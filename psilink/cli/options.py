@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from psilink.cli.output import note
+from shared.errors import InputError
 
 if TYPE_CHECKING:
     from psilink.maps.interpret import Maps
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 BS_PORT = 50051
-SCENARIO_HELP = "uniform, los or multipath."
+SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser or nearfield."
 CODEC_HELP = "auto, beam, packed or prompt. Default: your own model if one fits, else auto."
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
@@ -22,6 +23,8 @@ Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of on
 Seed = Annotated[int, Option(min=0, max=2**64 - 1, help="The same seed gives the same result.")]
 Fading = Annotated[str, Option(help="fast (drawn for each I/Q sample) or block (once per frame).")]
 Receiver = Annotated[str, Option(help="mmse, or blind for no equaliser.")]
+RicianK = Annotated[float, Option(metavar="DB", help="The Rician channel's K factor.")]
+Objective = Annotated[str, Option(help="gain or nmse, for a codec that can optimise either.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Models = Annotated[
     list[Path] | None,
@@ -34,6 +37,11 @@ def surface_of(shape: str | None, bits: int | None) -> "Surface":
     from shared.surface import Surface, parse_shape
 
     return Surface(*parse_shape(shape or "16x16"), 4 if bits is None else bits)
+
+
+def check_not_input(output: Path, *inputs: Path | None) -> None:
+    if output.exists() and any(each and each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is an input file, and writing it would replace your maps")
 
 
 def read_maps(file: Path, bits: int | None, unit: str | None, shape: str | None) -> "Maps":

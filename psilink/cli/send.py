@@ -37,10 +37,10 @@ def send_or_simulate(
     ] = None,
     snr: Annotated[float, Option(metavar="DB", help="Per symbol, before fading.")] = 15,
     channel: Annotated[str, Option(help="awgn, rayleigh or rician.")] = "rayleigh",
-    rician_k: Annotated[float, Option(metavar="DB", help="The Rician channel's K factor.")] = 6,
+    rician_k: opt.RicianK = 6,
     fading: opt.Fading = "fast",
     receiver: opt.Receiver = "mmse",
-    objective: Annotated[str, Option(help="gain or nmse, for a codec that can optimise either.")] = "gain",
+    objective: opt.Objective = "gain",
     seed: opt.Seed = 0,
     bits: opt.Bits = None,
     unit: opt.Unit = None,
@@ -67,8 +67,7 @@ def send_or_simulate(
     if out:
         check_map_output(out)
         check_writable(out)
-        if out.exists() and file.exists() and out.samefile(file):
-            raise InputError("--out is the input file, and the applied maps would replace yours")
+        opt.check_not_input(out, file)
     if plot:
         from psilink.picture import check_picture_output, draw_delivery
 
@@ -155,7 +154,11 @@ def demo(
 
     check_picture_output(plot)
     runs = [
+        ("multipath", Surface(16, 16, 4), "auto", None),
+        ("multipath", Surface(16, 16, 4), "beam", 52),
         ("multipath", Surface(16, 16, 4), "prompt", 52),
+        ("nearfield", Surface(24, 32, 2), "auto", None),
+        ("uniform", Surface(4, 4, 8), "packed", 8),
         ("uniform", Surface(4, 4, 8), "prompt", 8),
     ]
     with running_nodes(Ports.free()) as (bs, _), Client(bs.target) as client:

@@ -1,8 +1,6 @@
 """`psilink train`."""
 
-import shlex
 import signal
-import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,7 +23,12 @@ def train(
     out: Annotated[Path, Option(help="The new bundle's folder. An unfinished run there is resumed.")],
     file: Annotated[Path | None, Argument(help="Your own maps, in place of a scenario.")] = None,
     codec: Annotated[str, Option(help="The codec to train.")] = "prompt",
-    scenario: Annotated[str | None, Option(help=f"{opt.SCENARIO_HELP} Default: multipath.")] = None,
+    scenario: Annotated[
+        str | None,
+        Option(
+            help=f"{opt.SCENARIO_HELP} Or mixed: all, on any surface. Default: multipath; for beam, mixed."
+        ),
+    ] = None,
     shape: opt.Shape = None,
     bits: opt.Bits = None,
     unit: opt.Unit = None,
@@ -34,16 +37,15 @@ def train(
     steps: Annotated[int | None, Option(min=1, help="Default: the codec's own.")] = None,
     batch: Annotated[int | None, Option(min=1, max=4096, help="Maps per step.")] = None,
     learning_rate: Annotated[float | None, Option(min=1e-9, max=1, help="Adam's peak rate.")] = None,
-    snr: Annotated[tuple[float, float], Option(metavar="LOW HIGH", help="The SNRs to train on, in dB.")] = (
-        0,
-        30,
-    ),
-    channel: Annotated[
-        list[str] | None, Option(help="Train on this channel; repeatable. Default: all.")
+    variant: Annotated[str | None, Option(help="An ablation from the codec's paper.")] = None,
+    cr: Annotated[str, Option(help="For the GAPSCN family, symbols per bit: 1/2, 1/4 or 1/8.")] = "1/8",
+    snr: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The SNRs to train on, in dB.")
     ] = None,
-    rate: Annotated[list[float] | None, Option(help="Train at this rate; repeatable. Default: all.")] = None,
-    fading: opt.Fading = "fast",
-    receiver: opt.Receiver = "mmse",
+    channel: Annotated[list[str] | None, Option(help="Train on this channel; repeatable.")] = None,
+    rate: Annotated[list[float] | None, Option(help="Train at this rate; repeatable.")] = None,
+    fading: Annotated[str | None, Option(help="fast or block.")] = None,
+    receiver: Annotated[str | None, Option(help="mmse or blind.")] = None,
     seed: opt.Seed = 0,
     device: Annotated[str, Option(help="A torch device, such as cpu or cuda.")] = "cpu",
     threads: Annotated[int, Option(min=1, max=1024, help="CPU threads.")] = 1,
@@ -53,46 +55,69 @@ def train(
     import torch
     from threadpoolctl import threadpool_limits
 
-    from psi_codecs.base import LearnedCodec, ModelRequest
+    from psi_codecs.base import LearnedCodec, ModelRequest, SearchedCodec
     from psi_codecs.registry import codec_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
+    from psilink.lab.results import this_command
     from psilink.lab.training import Trainer, usable_device
     from shared.bundle import MANIFEST_FILE
     from shared.choices import Size, choose
-    from shared.link import Channel
-    from shared.prompt import PromptSet
+    from shared.files import make_folder
     from shared.scores import Objective
 
     checkpoint = out / CHECKPOINT_FILE
     if (out / MANIFEST_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already holds a model: choose another --out, or remove it")
     kind = codec_class(codec)
+    if codec == "beam" and not (file or scenario or shape or bits):
+        scenario = "mixed"
     source = _source(file, scenario, shape, bits, unit)
-    prompts = PromptSet(snr, tuple(channel or Channel), tuple(rate or ()), fading, receiver)
-    request = ModelRequest(source.surface, choose(Size, size), choose(Objective, objective), prompts)
+    asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
+    prompts = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value
+    }
+    bits_per_symbol = {"1/2": 2, "0.5": 2, "1/4": 4, "0.25": 4, "1/8": 8, "0.125": 8}.get(cr, 0)
+    request = ModelRequest(
+        source.surface, choose(Size, size), choose(Objective, objective), prompts, variant, bits_per_symbol
+    )
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU down severalfold
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
-    assert isinstance(model, LearnedCodec)
-    given = {"steps": steps, "batch": batch, "learning_rate": learning_rate}
-    recipe = model.recipe(request)._replace(**{name: value for name, value in given.items() if value})
-    trainer = Trainer(model, source, recipe, seed, checkpoint)
-    out.mkdir(parents=True, exist_ok=True)
-    _run(trainer)
-    bundle = write_bundle(model, out, shlex.join(["psilink", *sys.argv[1:]]), trainer.record())
+    model.check_exportable()
+    if isinstance(model, LearnedCodec):
+        given = {"steps": steps, "batch": batch, "learning_rate": learning_rate}
+        recipe = model.recipe(request)._replace(**{name: value for name, value in given.items() if value})
+        trainer = Trainer(model, source, recipe, seed, checkpoint)
+        make_folder(out)
+        _run(trainer)
+        note(f"validation: {_scores(trainer)}")
+        record = trainer.record()
+    else:
+        assert isinstance(model, SearchedCodec)
+        make_folder(out)
+        with progress_bar() as bar:
+            task = bar.add_task("searching", total=1)
+            for share in model.search():
+                bar.update(task, completed=share)
+        record = {}
+    bundle = write_bundle(model, out, this_command(), record)
     if not keep_checkpoint:
-        checkpoint.unlink()
-    note(f"wrote {bundle.label} ({bundle.id}) to {out}; validation: {_scores(trainer)}")
+        checkpoint.unlink(missing_ok=True)
+    note(f"wrote {bundle.label} ({bundle.id}) to {out}")
 
 
 def _source(
     file: Path | None, scenario: str | None, shape: str | None, bits: int | None, unit: str | None
 ) -> "MapSource":
-    from psilink.lab.sources import FileSource, ScenarioSource
+    from psilink.lab.sources import FileSource, MixedSource, ScenarioSource
 
+    if file is None and scenario == MixedSource.label:
+        if shape or bits:
+            raise InputError("the mixed scenario has every shape and depth: leave out --shape and --bits")
+        return MixedSource()
     if file is None:
         return ScenarioSource(scenario or "multipath", opt.surface_of(shape, bits))
     if scenario is not None:

@@ -1,1 +1,1 @@
-"""Training and export."""
+"""Training, evaluation, and the reproduction of the papers."""

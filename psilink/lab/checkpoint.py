@@ -25,7 +25,9 @@ def save_checkpoint(
         tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
     metadata = {"version": VERSION, "run": json.dumps(run), "step": str(step), "seconds": str(seconds)}
     with replacing(path) as stream:
-        stream.write(safetensors.torch.save({k: v.contiguous() for k, v in tensors.items()}, metadata))
+        stream.write(
+            safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()}, metadata)
+        )
 
 
 def restore_checkpoint(

@@ -10,11 +10,12 @@ import numpy as np
 import onnx
 import safetensors.torch
 import torch
+from onnxscript import opset20
 
 from irs_decoder.decoder import OnnxGraph
 from psi_codecs.base import Codec, Graph
 from shared.bundle import ENCODER_FILE, Bundle, DecoderFile
-from shared.decoder_inputs import decoder_input
+from shared.decoder_inputs import PER_FRAME, stream_inputs
 from shared.frame import Frame, Header
 from shared.link import Link, keyed_draw
 from shared.scenarios import generate
@@ -36,8 +37,7 @@ def write_bundle(codec: Codec, folder: Path, command: str, training: dict[str, A
         folder,
         files | codec.tables(),
         codec=codec.name,
-        shape=codec.shape,
-        max_rate=codec.max_rate,
+        scope=codec.scope,
         config=codec.config.model_dump(mode="json"),
         decoders=decoders,
         command=command,
@@ -55,14 +55,15 @@ def example_frames(codec: Codec, header: Header, count: int) -> list[Frame]:
     return [Frame(header, *pair) for pair in zip(received, draw.reliability, strict=True)]
 
 
-def torch_inputs(graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
+def torch_inputs(codec: Codec, graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
     names = inspect.signature(graph.module.forward).parameters
-    return {name: torch.tensor(decoder_input(name, frame)) for name in names}
+    tables = stream_inputs(names, frame.header, codec.tables().__getitem__)
+    return {name: torch.tensor(tables[name] if name in tables else PER_FRAME[name](frame)) for name in names}
 
 
 def export_graph(codec: Codec, graph: Graph) -> bytes:
     """The graph as one ONNX file, free of local paths, and checked against torch."""
-    inputs = torch_inputs(graph, example_frames(codec, graph.examples[0], 1)[0])
+    inputs = torch_inputs(codec, graph, example_frames(codec, graph.examples[0], 1)[0])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(
@@ -74,6 +75,7 @@ def export_graph(codec: Codec, graph: Graph) -> bytes:
                 dict.fromkeys(graph.dynamic_axes.get(name, ()), torch.export.Dim.DYNAMIC) for name in inputs
             ],
             opset_version=20,
+            custom_translation_table={torch.ops.aten.index_select.default: _gather},
             verbose=False,
         )
     assert program is not None
@@ -84,6 +86,11 @@ def export_graph(codec: Codec, graph: Graph) -> bytes:
     return content
 
 
+def _gather(data: Any, dim: int, index: Any) -> Any:
+    """index_select as one operator; the exporter's own version reshapes the index first."""
+    return opset20.Gather(data, index, axis=dim)
+
+
 def _strip_metadata(graph: onnx.GraphProto) -> None:
     """The exporter records stack traces, with the paths of the machine that it ran on."""
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
@@ -92,12 +99,12 @@ def _strip_metadata(graph: onnx.GraphProto) -> None:
 
 @torch.inference_mode()
 def check_graph(codec: Codec, graph: Graph, content: bytes) -> None:
-    runtime = OnnxGraph(content)
+    runtime = OnnxGraph(content, codec.tables().__getitem__)
     for header in graph.examples:
         errors = []
         for frame in example_frames(codec, header, CHECKED_FRAMES):
-            expected = graph.module(**torch_inputs(graph, frame)).numpy()
-            errors.append(np.abs(runtime.run(frame) - expected).max() / np.abs(expected).max())
+            expected = graph.module(**torch_inputs(codec, graph, frame)).numpy()
+            errors.append(np.abs(runtime.bind(header).run(frame) - expected).max() / np.abs(expected).max())
         # One frame may differ: rounding can tip a near-tie in a decoder that picks a maximum.
         if not np.sort(errors)[-2] < TOLERANCE:
             raise RuntimeError(

@@ -14,6 +14,18 @@ from shared.surface import Surface
 VALIDATION_BATCHES = 16
 VALIDATION_SHARE = 0.1  # of a file's maps
 
+MIXED_SCENARIOS = {
+    "twohop": 0.3, "multipath": 0.25, "nearfield": 0.15, "rich": 0.1, "multiuser": 0.1, "los": 0.05, "uniform": 0.05,
+}  # fmt: skip
+MIXED_SPACINGS = (0.125, 0.25, 0.4, 0.5, 0.5, 0.5, 0.5, 0.7, 1.0)
+MIXED_BITS = (1, 1, 1, 2, 2, 3, 4, 4, 4, 6, 8)
+MIXED_SHAPES = (
+    *[(16, 16)] * 6, *[(32, 32)] * 2,
+    (1, 4), (2, 2), (2, 3), (1, 16), (4, 4), (3, 7), (6, 6), (8, 8), (8, 12), (10, 10), (12, 12), (1, 64),
+    (100, 1), (2, 50), (16, 8), (4, 32), (14, 18), (10, 20), (20, 20), (24, 24), (16, 32), (32, 12),
+    (1, 512), (25, 37), (8, 128), (40, 40), (48, 32), (64, 64), (1, 4000), (50, 100), (128, 128),
+)  # fmt: skip
+
 
 class MapSource(ABC):
     label: str  # equal labels mean equal maps
@@ -37,6 +49,27 @@ class ScenarioSource(MapSource):
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[States, Surface]:
         return generate(self._scenario, count, self.surface, rng), self.surface
+
+
+class MixedSource(MapSource):
+    """Every scenario and element spacing, on a surface that changes from batch to batch."""
+
+    label, surface = "mixed", None
+
+    def batch(self, count: int, rng: np.random.Generator) -> tuple[States, Surface]:
+        surface = Surface(*MIXED_SHAPES[rng.integers(len(MIXED_SHAPES))], int(rng.choice(MIXED_BITS)))
+        # Fewer maps of a large surface, so that every batch takes about as long.
+        count = max(round(count * min(500 / surface.elements, 1) ** 0.5), 2)
+        shares = rng.multinomial(count, list(MIXED_SCENARIOS.values()))
+        parts = [
+            generate(scenario, share, surface, rng, rng.choice(MIXED_SPACINGS))
+            for scenario, share in zip(MIXED_SCENARIOS, shares, strict=True)
+            if share
+        ]
+        return np.concatenate(parts), surface
+
+    def validation(self, count: int, rng: np.random.Generator) -> Iterator[tuple[States, Surface]]:
+        return (self.batch(count, rng) for _ in range(2 * VALIDATION_BATCHES))
 
 
 class FileSource(MapSource):

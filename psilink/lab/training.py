@@ -30,7 +30,12 @@ class Trainer:
     """Each step's maps and draws depend on (seed, step) alone, so a resumed run ends as an unbroken one."""
 
     def __init__(
-        self, codec: LearnedCodec, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path
+        self,
+        codec: LearnedCodec,
+        source: MapSource,
+        recipe: Recipe,
+        seed: int,
+        checkpoint: Path | None = None,
     ) -> None:
         self.codec, self.recipe = codec, recipe
         self._source, self._seed, self._checkpoint = source, seed, checkpoint
@@ -45,23 +50,25 @@ class Trainer:
         self._run = {"codec": codec.name, "maps": source.label, "seed": seed, **recipe._asdict()}
         self._identity = self._run | codec.config.model_dump(mode="json")
         self.step, self.seconds = 0, 0.0
-        if checkpoint.exists():
+        if checkpoint and checkpoint.exists():
             self.step, self.seconds = restore_checkpoint(checkpoint, codec, self._optimiser, self._identity)
-        self.validation = self.validate()
+        self.validation = self.validate() if checkpoint else {}
 
     def steps(self) -> Iterator[int]:
-        """Train, yielding after each step. Every validation also saves the checkpoint."""
+        """Train, yielding after each step. With a checkpoint, it is validated and saved as it goes."""
         while self.step < self.recipe.steps:
             start = time.perf_counter()
             self._take_step()
             self.step += 1
             self.seconds += time.perf_counter() - start
-            if (self.recipe.steps - self.step) % max(self.recipe.steps // VALIDATIONS, 50) == 0:
+            due = (self.recipe.steps - self.step) % max(self.recipe.steps // VALIDATIONS, 50) == 0
+            if due and self._checkpoint:
                 self.validation = self.validate()
                 self.save()
             yield self.step
 
     def save(self) -> None:
+        assert self._checkpoint
         save_checkpoint(
             self._checkpoint, self.codec, self._optimiser, self._identity, self.step, self.seconds
         )
@@ -78,7 +85,12 @@ class Trainer:
 
     def record(self) -> dict[str, Any]:
         """What a manifest says of this run."""
-        return self._run | {"seconds": round(self.seconds), "validation": self.validation}
+        parameters = sum(parameter.numel() for parameter in self.codec.parameters())
+        return self._run | {
+            "parameters": parameters,
+            "seconds": round(self.seconds),
+            "validation": self.validation,
+        }
 
     def _take_step(self) -> None:
         done = self.step / self.recipe.steps

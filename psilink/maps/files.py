@@ -1,8 +1,10 @@
 """Map files."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from psilink.maps.interpret import Maps, Reading, interpret
 from shared.arrays import States
@@ -10,15 +12,19 @@ from shared.errors import InputError
 from shared.files import replacing
 
 
-def read_map_file(path: Path, reading: Reading) -> Maps:
+def load_npy(path: Path) -> NDArray[Any]:
     try:
-        values = np.lib.format.open_memmap(path, "r")  # never unpickles, nor trusts the stated size
+        return np.array(np.lib.format.open_memmap(path, "r"))  # never unpickles, nor trusts the stated size
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path} is not a .npy file of numbers: {error}") from None
+
+
+def read_map_file(path: Path, reading: Reading) -> Maps:
+    values = load_npy(path)
     try:
-        return interpret(np.array(values), reading)
+        return interpret(values, reading)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

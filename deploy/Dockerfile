@@ -1,0 +1,31 @@
+# Both images, as the targets `irs` and `bs`. Any base with Python 3.11 or later and its venv module will do.
+ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE_IMAGE} AS base
+ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 HOME=/tmp
+RUN python3 -m venv /opt/venv
+COPY constraints.txt deploy/irs-requirements.txt /opt/
+RUN pip install --constraint /opt/constraints.txt --requirement /opt/irs-requirements.txt
+# Both nodes serve HTTP on PSILINK_HTTP_PORT, which the health check reads too.
+ENV PSILINK_HTTP_PORT=50052
+COPY deploy/healthcheck.py /opt/
+HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["python", "/opt/healthcheck.py"]
+ENTRYPOINT ["psilink"]
+
+FROM base AS wheel
+COPY . /src
+RUN pip wheel --no-deps --wheel-dir /wheel /src
+
+FROM base AS irs
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+ENV PSILINK_HTTP_PORT=50054
+USER 10001:10001
+CMD ["irs"]
+
+FROM base AS bs
+# The default Linux build of torch carries CUDA, several GB that this image has no use for.
+ARG TORCH_PIP_OPTIONS="--index-url https://download.pytorch.org/whl/cpu"
+RUN pip install --constraint /opt/constraints.txt --no-deps ${TORCH_PIP_OPTIONS} torch
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --constraint /opt/constraints.txt /wheel/*.whl
+USER 10001:10001
+CMD ["bs"]

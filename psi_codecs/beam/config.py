@@ -1,0 +1,53 @@
+"""The beam codec's settings, as a bundle's manifest stores them."""
+
+from pydantic import BaseModel
+
+MAX_BEAMS = 16
+
+
+class Tier(BaseModel, frozen=True):
+    """The decoder's effort for frames of `min_symbols` and more. Each tier is one ONNX graph."""
+
+    min_symbols: int
+    beams: int
+    # One entry for each Gauss-Newton step: one after each new beam, then any further ones. A step's
+    # linear solve sums 2^entry terms of a Neumann series.
+    doublings: tuple[int, ...]
+    series_step: float | None  # none: the largest that is sure to converge, which costs five operators
+    model_error: float  # the power of beams not found yet, which limits the trust in any one symbol
+    emphasis: float = 1.0  # amplitudes are sent to this power; below 1, weak beams are easier to find
+
+    @property
+    def bends(self) -> bool:
+        """Whether it looks for a near-field bend, which takes about 24 symbols to find."""
+        return self.beams >= 3
+
+
+class BeamConfig(BaseModel, frozen=True):
+    tiers: tuple[Tier, ...] = (
+        Tier(min_symbols=1, beams=1, doublings=(4, 4), series_step=None, model_error=0.005),
+        Tier(min_symbols=15, beams=2, doublings=(3, 4, 4), series_step=None, model_error=0.07),
+        Tier(min_symbols=24, beams=3, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.12),
+        Tier(
+            min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.07, emphasis=0.8
+        ),
+        Tier(min_symbols=60, beams=6, doublings=(4,) * 7, series_step=None, model_error=0.07, emphasis=0.8),
+        Tier(min_symbols=88, beams=11, doublings=(5,) * 12, series_step=None, model_error=0.05, emphasis=0.8),
+        Tier(
+            min_symbols=150,
+            beams=MAX_BEAMS,
+            doublings=(5,) * 18,
+            series_step=None,
+            model_error=0.05,
+            emphasis=0.75,
+        ),
+    )
+    encoder_width: int = 32
+    encoder_depth: int = 2
+    gate_width: int = 16
+
+    def tier_index(self, symbols: int) -> int:
+        return sum(tier.min_symbols <= symbols for tier in self.tiers) - 1
+
+    def tier_at(self, symbols: int) -> Tier:
+        return self.tiers[self.tier_index(symbols)]

@@ -1,0 +1,111 @@
+"""The beam codec's prompt-free decoder: find the beams, gate them with a DWCG block, and sum them."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from psi_codecs.beam.config import Tier
+from psi_codecs.beam.finder import BEND_TOKENS, QUADRATURE_TERM, BeamFinder, Layout, Tables, constant
+from psi_codecs.layers import DwcgBlock
+from shared.arrays import Floats, Integers
+from shared.beam_tables import beam_tables, distinct_samples
+from shared.link import combine_repeats
+from shared.surface import Surface
+
+
+class Gates(nn.Module):
+    """How much of each token to keep, from its power beside that of the others, the residual and noise."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.own_power, self.frame_powers = nn.Linear(1, width, bias=False), nn.Linear(2, width, bias=False)
+        self.block = DwcgBlock(width)
+        self.head = nn.Linear(width, 1)
+        with torch.no_grad():  # logarithms of powers reach -9, and every gate starts open
+            self.own_power.weight *= 0.3
+            self.frame_powers.weight *= 0.3
+            self.head.weight.zero_()
+            self.head.bias.fill_(1)
+
+    def forward(self, powers: Tensor, frame_powers: Tensor, position: Tensor) -> Tensor:
+        """Token powers [T, 1], frame powers [1, 2] and a position embedding [T, E] -> gates [T, 1]."""
+        tokens = torch.addmm(position, powers.log(), self.own_power.weight.T)
+        gates: Tensor = self.head(
+            self.block(tokens + self.frame_powers(frame_powers.clamp(1e-4, 10.0).log()))
+        )
+        return gates
+
+
+class BeamDecoder(nn.Module):
+    """Decodes one frame of one tier. Training maps it over a batch."""
+
+    def __init__(self, tier: Tier, gates: Gates | None) -> None:
+        super().__init__()
+        self.finder, self.gates = BeamFinder(tier), gates
+        token, wave, is_amplitude, term = Layout.of(tier)
+        tokens = torch.arange(BEND_TOKENS + tier.beams)[:, None]
+        self.position = nn.Parameter(0.3 * torch.randn(len(tokens), gates.head.in_features if gates else 0))
+        # A beam's gate scales its amplitude, and token 1's the cubic terms. The quadratic terms can be
+        # tens of radians, where a gate of 0.99 would ruin them, so they have none.
+        has_power = (token == tokens) & (is_amplitude | (token == 1))
+        is_gated = has_power & (tokens > 0)
+        self.to_powers, self.least_power = constant(has_power), constant(torch.full((len(tokens), 1), 1e-4))
+        self.to_entries, self.ungated = constant(is_gated), constant(~is_gated.any(dim=0, keepdim=True))
+        beams = torch.arange(1, tier.beams + 1)[:, None]
+        self.to_amplitudes = constant(((wave == beams) & is_amplitude).T)
+        self.beam_phases = constant(((wave == beams) | (wave == 0)) & ~is_amplitude)
+        terms = torch.eye(QUADRATURE_TERM + 1)
+        self.to_terms, self.quadrature = constant(terms[term]), constant(terms[QUADRATURE_TERM])
+
+    def forward(
+        self,
+        samples_received: Tensor,
+        samples_reliability: Tensor,
+        surface_terms: Tensor,
+        sample_terms: Tensor,
+        swapped_pairs: Tensor,
+        beam_direct: Tensor,
+        beam_crossed: Tensor,
+        beam_columns: Tensor,
+        beam_points: Tensor,
+        bend_direct: Tensor,
+        bend_crossed: Tensor,
+        bend_columns: Tensor,
+        bend_points: Tensor,
+    ) -> Tensor:
+        """Entries of `shared.decoder_inputs` -> the beams' sum [2, M]: real parts, then imaginary."""
+        tables = Tables(
+            sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
+            bend_direct, bend_crossed, bend_columns, bend_points,
+        )  # fmt: skip
+        state, frame_powers = self.finder(samples_received, samples_reliability, tables)
+        if self.gates:
+            powers = torch.addmm(self.least_power, self.to_powers, (state * state).T)
+            gates = self.gates(powers, frame_powers, self.position)
+            state = state * torch.addmm(self.ungated, gates.T, self.to_entries)
+        phases = torch.addmm(self.quadrature, self.beam_phases * state, self.to_terms)
+        amplitudes = (state @ self.to_amplitudes).clamp(min=1e-6) ** (1 / self.finder.tier.emphasis)
+        return (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1)
+
+
+def decode_batch(
+    decoder: BeamDecoder,
+    received: Floats,
+    reliability: Floats,
+    surface: Surface,
+    elements: Integers | slice = slice(None),
+) -> Tensor:
+    """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, in torch."""
+    samples, device = distinct_samples(received.shape[1]), decoder.position.device
+    frames = np.array(
+        [combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)]
+    )
+    tables = {
+        name: torch.tensor(table, device=device)
+        for name, table in beam_tables(surface.shape, samples).items()
+    }
+    tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
+    fields: Tensor = torch.vmap(lambda frame: decoder(*frame, **tables))(
+        torch.tensor(frames[:, :, None], device=device)
+    )
+    return fields

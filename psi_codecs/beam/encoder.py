@@ -1,0 +1,142 @@
+"""The beam codec's encoder: a prompt-conditioned ViT chooses how many beams the link can carry.
+
+Each token is one more beam, with the fit that it completes. The ViT forecasts the gain that would
+arrive if the map were sent as that fit. The best forecast is the one sent, and rate control reads
+the same forecasts at every length.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from psi_codecs.base import Encoder, ForecastingDraft
+from psi_codecs.beam.candidates import BENT_BEAMS, CANDIDATES, FEATURES, Candidates
+from psi_codecs.beam.config import BeamConfig
+from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
+from shared.aperture import MAX_SAMPLES
+from shared.arrays import Floats, Integers, States
+from shared.link import Fading, Link, Receiver
+from shared.prompt import Prompt
+from shared.scores import Objective
+from shared.surface import Surface
+
+PROMPT_SIZE = 14
+PROMPT_WIDTH = 64
+NOISELESS_SNR_DB = 40.0  # more changes nothing
+
+
+class BeamEncoder(Encoder):
+    auto_objectives = frozenset({Objective.GAIN})
+
+    def __init__(self, config: BeamConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.encoder_width
+        # Convolutions of kernel 1 along the tokens: a wider one would look ahead.
+        self.embeddings = nn.ModuleList([nn.Linear(FEATURES, width), nn.Linear(width, width)])
+        self.film = GatedFilm(PROMPT_SIZE, PROMPT_WIDTH, [width, width])
+        self.position = nn.Parameter(0.3 * torch.randn(CANDIDATES, width))
+        self.soft = SoftPrompt(PROMPT_SIZE, PROMPT_WIDTH, 1, width)
+        self.vit = vit(width, config.encoder_depth, heads=2, expansion=2)
+        self.head = nn.Linear(width, 1)
+
+    def forward(self, features: Tensor, prompts: Tensor) -> Tensor:
+        """Candidates [n, T, FEATURES] and prompts [n, F] -> the logit [n, T] of the gain's share that arrives.
+
+        Attention is causal, so a forecast does not depend on how many more beams were fitted.
+        """
+        first, second = ((scale[:, None], shift[:, None]) for scale, shift in self.film(prompts))
+        hidden = functional.gelu(
+            self.embeddings[0](features) * first[0] + first[1] + self.position[: features.shape[1]]
+        )
+        tokens = self.soft(self.embeddings[1](hidden) * second[0] + second[1], prompts)
+        causal = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1], tokens.device)
+        logits: Tensor = 2 * self.head(self.vit(tokens, causal, is_causal=True)[:, self.soft.tokens :])
+        return logits[..., 0]
+
+    def describe(self, prompts: Sequence[Prompt], surface: Surface) -> Tensor:
+        """[len(prompts), PROMPT_SIZE]: the link and the length, with the surface's size and depth."""
+        of_surface = [
+            math.log2(surface.elements) / 3 - 3,
+            min(math.log2(min(surface.shape)), 3) / 1.5 - 1,
+            surface.bits == 1,
+            surface.bits == 2,
+            4 * 0.5 ** max(surface.bits - 1, 2),
+        ]
+        rows = [[*self._describe_prompt(prompt), *of_surface] for prompt in prompts]
+        return self.position.new_tensor(rows)
+
+    def _describe_prompt(self, prompt: Prompt) -> list[float]:
+        link, symbols = prompt.link, prompt.symbols
+        snr_db = min(link.snr_db, NOISELESS_SNR_DB)
+        distinct = min(symbols, 2 * MAX_SAMPLES)
+        fades = 1 - link.steady_share
+        return [
+            snr_db / 12 - 1,
+            min(snr_db + 10 * math.log10(symbols), 55) / 10 - 3,  # the frame's energy over the noise
+            math.log2(distinct) / 1.5 - 3.5,
+            min(12 / distinct, 3),
+            math.log2(self.config.tier_at(symbols).beams) / 1.5 - 1,
+            fades,
+            fades * (link.fading == Fading.BLOCK),
+            fades * (link.receiver == Receiver.BLIND),
+            link.receiver == Receiver.BLIND,
+        ]
+
+    def usable(self, symbols: int) -> list[bool]:
+        """Which candidates the decoder looks for in a frame of this length."""
+        tier = self.config.tier_at(symbols)
+        # The bend is found in place of the second beam.
+        bent = [tier.bends and beams < tier.beams for beams in range(1, BENT_BEAMS + 1)]
+        return bent + [beams <= tier.beams for beams in range(1, CANDIDATES - BENT_BEAMS + 1)]
+
+    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> "BeamDraft":
+        return BeamDraft(self, Candidates(states, surface), link)
+
+
+class BeamDraft(ForecastingDraft):
+    def __init__(self, encoder: BeamEncoder, candidates: Candidates, link: Link) -> None:
+        self.candidates, self._encoder, self._link = candidates, encoder, link
+        self._best: dict[int, Integers] = {}  # by length: each map's best candidate, or -1 if not yet known
+
+    def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        forecasts = self.forecasts(maps, lengths)
+        for length, best in zip(lengths, forecasts.argmax(axis=2).T, strict=True):
+            self._best.setdefault(length, np.full(len(self.candidates.gains), -1))[maps] = best
+        gains: Floats = forecasts.max(axis=2)
+        return gains
+
+    def latents(self, maps: Integers, symbols: int) -> Floats:
+        if symbols not in self._best or (self._best[symbols][maps] < 0).any():
+            self.expected_gains(maps, [symbols])
+        return self.latents_of(maps, self._best[symbols][maps], symbols)
+
+    def latents_of(self, maps: Integers, chosen: Integers, symbols: int) -> Floats:
+        """The symbols [n, k] of one candidate [n] of each map [n]."""
+        emphasis = self._encoder.config.tier_at(symbols).emphasis
+        latent = torch.from_numpy(self.candidates.symbols(maps, chosen, symbols, emphasis))
+        return rate_mask(latent, torch.full((len(maps),), symbols)).numpy()
+
+    def prepare(self, maps: Integers, symbols: int) -> int:
+        """Fit the candidates that a frame of this length could carry. Returns how many there may be."""
+        tier = self._encoder.config.tier_at(symbols)
+        self.candidates.extend(maps, tier.beams, tier.bends)
+        return BENT_BEAMS + tier.beams
+
+    @torch.inference_mode()
+    def forecasts(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        """The expected gain [n, R, T] of each candidate of maps [n] at R lengths; 0 where it cannot go."""
+        encoder, candidates = self._encoder, self.candidates
+        self.prepare(maps, max(lengths))
+        tokens = int(np.flatnonzero(candidates.gains[maps].any(axis=0))[-1]) + 1
+        features = torch.from_numpy(candidates.features[maps, :tokens]).repeat_interleave(len(lengths), dim=0)
+        prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
+        shares = encoder(features, prompts.repeat(len(maps), 1)).sigmoid().numpy()
+        usable = np.array([encoder.usable(length)[:tokens] for length in lengths])
+        forecasts: Floats = (
+            candidates.gains[maps, None, :tokens] * usable * shares.reshape(len(maps), -1, tokens)
+        )
+        return forecasts

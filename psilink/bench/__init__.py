@@ -1,0 +1,1 @@
+"""`psilink bench`: psilink beside its baselines, in one run."""

@@ -1,0 +1,73 @@
+"""The encoders and decoders alone, on one thread, beside the prompt paper's network at its own size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from irs_decoder.decoder import OnnxGraph
+from psi_codecs.base import ModelRequest
+from psi_codecs.prompt import PromptCodec
+from psilink.bench.timing import Call, Latency, time_together
+from psilink.bench.workload import Workload
+from psilink.lab.export import example_frames, export_graph, torch_inputs
+from shared.choices import Size
+from shared.link import Link
+from shared.options import SendOptions
+from shared.scores import Objective
+from shared.surface import Surface
+
+PAPER_SURFACE = Surface(4, 4, 8)
+PAPER_SYMBOLS = 8
+SCALING_SIDES = (16, 32, 64, 128)
+
+
+@torch.inference_mode()
+def _time(calls: dict[str, Call], count: int) -> dict[str, Latency]:
+    return time_together(calls, count)
+
+
+def time_codecs(workload: Workload, count: int) -> dict[str, Latency]:
+    """The paper-size network is untrained: its weights do not change its speed."""
+    paper = PromptCodec(PromptCodec.configure(ModelRequest(PAPER_SURFACE, Size.PAPER, Objective.NMSE))).eval()
+    graph = next(paper.graphs())
+    frame = example_frames(paper, graph.examples[0], 1)[0]
+    in_onnx = OnnxGraph(export_graph(paper, graph), paper.tables().__getitem__).bind(frame.header)
+    tensors = torch_inputs(paper, graph, frame)
+    shipped = Workload(
+        (), "uniform", PAPER_SURFACE, SendOptions(codec="prompt", symbols=PAPER_SYMBOLS, seed=0)
+    )
+
+    def paper_encoder(number: int) -> object:
+        draft = paper.encoder.draft(shipped.one_map(number), PAPER_SURFACE, Link(), Objective.NMSE)
+        return draft.latents(np.arange(1), PAPER_SYMBOLS)
+
+    decoders: dict[str, Call] = {
+        "decoder": workload.decode,
+        "decoder_prompt_4x4": shipped.decode,
+        "decoder_paper_onnx": lambda number: in_onnx.decode(frame),
+        "decoder_paper_torch": lambda number: graph.module(**tensors),
+    }
+    encoders: dict[str, Call] = {
+        "encoder": workload.encoder(workload.options),
+        "encoder_rate_control": workload.encoder(replace(workload.options, symbols=None, rate=None)),
+        "encoder_paper_torch": paper_encoder,
+    }
+    return _time(decoders, count) | _time(encoders, count // 5)
+
+
+def time_scaling(
+    models: Sequence[Path], scenario: str, bits: int, options: SendOptions, count: int
+) -> dict[str, Latency]:
+    """The same codec and length on larger and larger surfaces."""
+    timings = {}
+    for side in SCALING_SIDES:
+        workload = Workload(models, scenario, Surface(side, side, bits), options)
+        calls = {
+            f"decoder_{side}x{side}": workload.decode,
+            f"encoder_{side}x{side}": workload.encoder(options),
+        }
+        timings |= _time(calls, count // 10)
+    return timings

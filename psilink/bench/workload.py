@@ -1,0 +1,53 @@
+"""What a benchmark sends: generated maps, and the frames that the IRS would get for them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bs_encoder.station import BaseStation
+from bs_encoder.transmission import Transmission
+from irs_decoder.decoder import Decoders
+from psilink.bench.timing import Call
+from shared.catalog import Catalog
+from shared.frame import Ack, Frame
+from shared.options import SendOptions
+from shared.scenarios import generate
+from shared.surface import Surface
+
+MAX_MAPS = 256
+
+
+class Workload:
+    def __init__(self, models: Sequence[Path], scenario: str, surface: Surface, options: SendOptions) -> None:
+        self.catalog, self.surface, self.options = Catalog(models), surface, options
+        count = min(MAX_MAPS, 4 * 65_536 // surface.elements)
+        self.maps = generate(scenario, count, surface, np.random.default_rng(0))
+        self.frames: list[Frame] = []
+        self._decoders = Decoders(self.catalog)
+        self._station = BaseStation(self.catalog, self._record, self._decoders.decode)
+        self._station.send(self.maps, surface, options)
+
+    def one_map(self, number: int) -> np.typing.NDArray[np.uint8]:
+        """[1, H, W]"""
+        return self.maps[number % len(self.maps), None]
+
+    def one_frame(self, number: int) -> Frame:
+        return self.frames[number % len(self.frames)]
+
+    def decode(self, number: int) -> object:
+        """From a frame's symbols to states."""
+        return self._decoders.decode(self.one_frame(number))
+
+    def encoder(self, options: SendOptions) -> Call:
+        """From one map's states to its symbols, with whatever choice of codec and length `options` leave."""
+
+        def encode(number: int) -> object:
+            offers, plan = self._station.offers(self.one_map(number), self.surface, options)
+            return Transmission(offers, plan, self._record, 0).encode(np.arange(1))
+
+        return encode
+
+    def _record(self, frame: Frame) -> Ack:
+        self.frames.append(frame)
+        return Ack(self._decoders.decode(frame), 0.0, False)

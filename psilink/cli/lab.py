@@ -1,0 +1,231 @@
+"""`psilink evaluate`, `plot` and `reproduce`."""
+
+import itertools
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from typer import Argument, Option
+
+from psilink.cli import options as opt
+from psilink.cli.output import note, print_table, progress_bar
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from psilink.lab.jobs import Job
+    from psilink.lab.results import Point, Results
+
+Value = TypeVar("Value")
+Workers = Annotated[int | None, Option(min=1, max=1024, help="Local processes. Default: one a core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+List = list[str] | None
+DEFAULT_RATES = (0.05, 0.1, 0.2, 0.5, 1.0)
+
+
+def evaluate(
+    file: Annotated[Path | None, Argument(help="Your own maps, in place of a scenario.")] = None,
+    scenario: Annotated[str | None, Option(help=f"{opt.SCENARIO_HELP} Or mimo. Default: multipath.")] = None,
+    codec: Annotated[List, Option(help="Codecs, baselines or module:Class. Default: beam,packed.")] = None,
+    symbols: Annotated[List, Option(help="Lengths.")] = None,
+    rate: Annotated[List, Option(help="Lengths, as rates. Default: 0.05,0.1,0.2,0.5,1.")] = None,
+    snr: Annotated[List, Option(help="Believed SNRs in dB. Default: 15.")] = None,
+    snr_error: Annotated[List, Option(help="The true SNR less the believed one, in dB. Default: 0.")] = None,
+    channel: Annotated[List, Option(help="Channels. Default: rayleigh.")] = None,
+    fading: Annotated[List, Option(help="fast, block or both. Default: fast.")] = None,
+    rician_k: opt.RicianK = 6,
+    receiver: opt.Receiver = "mmse",
+    objective: opt.Objective = "gain",
+    target_loss: Annotated[List, Option(help="Find the symbols needed for these losses. Default: 1.")] = None,
+    frames: Annotated[int, Option(min=1, max=10**6, help="Frames a point, at least.")] = 1000,
+    count: Annotated[int, Option(min=1, max=10**5, help="Maps of a scenario.")] = 500,
+    channels: Annotated[
+        Path | None, Option(help="The file's cascaded channels: complex .npy [N, H, W].")
+    ] = None,
+    antennas: Annotated[int, Option(min=1, max=64, help="Base-station antennas, for mimo.")] = 4,
+    users: Annotated[int, Option(min=1, max=64, help="Users, for mimo.")] = 2,
+    data_snr: Annotated[
+        float, Option(min=-50, max=100, help="The users' mean SNR with the requested maps.")
+    ] = 20,
+    bits: opt.Bits = None,
+    unit: opt.Unit = None,
+    shape: opt.Shape = None,
+    seed: opt.Seed = 0,
+    models: opt.Models = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    out: Annotated[
+        Path | None, Option(help="Write the results as JSON. An interrupted sweep resumes.")
+    ] = None,
+    csv: Annotated[Path | None, Option(help="Write the points as CSV.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw gain loss, or NMSE if that is the objective.")] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Compare codecs and baselines on one link. Lists take commas, or repeat the option."""
+    from psilink.lab.evaluate import map_sets
+    from psilink.lab.evaluate.sweep import plan_trials, summarise
+    from psilink.lab.evaluate.trial import Sweep
+    from psilink.lab.plot import plot_points
+    from psilink.picture import check_picture_output
+    from shared.choices import choose
+    from shared.files import check_writable
+    from shared.link import Link
+    from shared.rate import symbols_at_rate
+    from shared.scores import Objective
+
+    for path, check in ((out, check_writable), (csv, check_writable), (plot, check_picture_output)):
+        if path:
+            check(path)
+            opt.check_not_input(path, file, channels)
+    if (file and scenario) or (channels and not file):
+        raise InputError("give a file, with its --channels if you have them, or else --scenario")
+    if file:
+        maps = map_sets.from_file(file, opt.read_maps(file, bits, unit, shape), channels)
+    else:
+        maps = map_sets.from_scenario(
+            scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users
+        )
+    rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
+    lengths = [
+        *_values(symbols, int, "--symbols", ()),
+        *(symbols_at_rate(each, maps.surface) for each in rates),
+    ]
+    snrs_db, targets_db = (
+        _values(snr, float, "--snr", [15.0]),
+        _values(target_loss, float, "--target-loss", [1.0]),
+    )
+    kinds = itertools.product(
+        _values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db
+    )
+    links = [Link(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
+    errors_db = tuple(_values(snr_error, float, "--snr-error", [0.0]))
+    sweep = Sweep(maps, tuple(each.resolve() for each in models or ()), errors_db, frames, seed, data_snr)
+    trials = plan_trials(
+        sweep, _values(codec, str, "", ["beam", "packed"]), lengths, links, choose(Objective, objective)
+    )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        store = (
+            kept.with_name(f"{kept.name}.partial") if (kept := out or csv or plot) else Path(scratch, "store")
+        )
+        results = summarise(list(itertools.chain(*_run(trials, store, workers, scheduler))), targets_db)
+        if out:
+            results.write(out)
+        if csv:
+            results.write_csv(csv)
+        if plot:
+            x = "snr_db" if len(snrs_db) > len(set(lengths)) else "symbols"
+            plot_points(results.points, x, "nmse_db" if objective == "nmse" else "gain_loss_db", plot)
+        shutil.rmtree(store)
+    if as_json:
+        print(results.model_dump_json())
+    else:
+        _print_results(results)
+
+
+def plot(
+    files: Annotated[list[Path], Argument(help="Result files.")],
+    out: Annotated[Path, Option(help="The picture.")],
+    x: Annotated[str, Option(help="symbols, rate, elements or snr_db.")] = "symbols",
+    y: Annotated[str, Option(help="A score, such as nmse_db or power_loss_db.")] = "gain_loss_db",
+    where: Annotated[
+        List, Option(metavar="FIELD=VALUE", help="Keep only such points, as in fading=block.")
+    ] = None,
+    title: Annotated[str, Option(help="Above the panels.")] = "",
+) -> None:
+    """Draw result files."""
+    from psilink.lab.plot import plot_points
+    from psilink.lab.results import Results
+    from psilink.picture import check_picture_output
+
+    check_picture_output(out)
+    points = [point for file in files for point in Results.read(file).points]
+    for field, _, wanted in (each.partition("=") for each in where or ()):
+        points = [point for point in points if str(getattr(point, field, None)) in (wanted, f"{wanted}.0")]
+        if not points:
+            raise InputError(f"no point has {field}={wanted}")
+    plot_points(points, x, y, out, title)
+
+
+def reproduce(
+    budget: Annotated[
+        str, Option(help="quick (minutes), standard (hours) or paper (needs many machines).")
+    ] = "quick",
+    out: Annotated[Path, Option(help="The folder for results and plots. An interrupted run resumes.")] = Path(
+        "papers"
+    ),
+    only: Annotated[str | None, Option(help="One paper: prompt or gapscn.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Redo both papers' figures and tables, and judge their claims."""
+    from psilink.lab.reproduce.plan import BUDGETS, all_runs
+    from psilink.lab.reproduce.report import write_report
+
+    if budget not in BUDGETS or only not in (None, "prompt", "gapscn"):
+        raise InputError(f"the budget is one of {', '.join(BUDGETS)}, and --only is prompt or gapscn")
+    runs, halves = ([run for run in each if only in (None, run.paper)] for each in all_runs(BUDGETS[budget]))
+    points = _run([*runs, *halves], out / ".runs", workers, scheduler)
+    note("timing the paper-size networks")
+    claims = write_report(
+        list(zip(runs, points, strict=False)), list(itertools.chain(*points[len(runs) :])), out
+    )
+    print_table(
+        ["claim", "verdict", "measured"], ([row["claim"], row["verdict"], row["measured"]] for row in claims)
+    )
+
+
+def _values(words: List, kind: Callable[[str], Value], option: str, default: Sequence[Value]) -> list[Value]:
+    try:
+        return [kind(word.strip()) for each in words or () for word in each.split(",")] or list(default)
+    except ValueError:
+        raise InputError(
+            f"{option} takes numbers with commas between them, not {' '.join(words or ())!r}"
+        ) from None
+
+
+def _run(
+    jobs: Sequence["Job"], store: Path, workers: int | None, scheduler: str | None
+) -> list[list["Point"]]:
+    from psilink.lab.jobs import run_jobs
+
+    with progress_bar() as bar:
+        task = bar.add_task("running", total=len(jobs))
+        return run_jobs(jobs, store, workers, scheduler, lambda: bar.advance(task))
+
+
+def _print_results(results: "Results") -> None:
+    def link(row: dict[str, object]) -> str:
+        believed = f" (believed {row['believed_snr_db']:g})" * (row["believed_snr_db"] != row["snr_db"])
+        return f"{row['channel']}{' block' * (row['fading'] == 'block')} {row['snr_db']:g} dB{believed}"
+
+    def score(point: "Point", name: str) -> str:
+        return f"{point.scores[name].value:.2f}" if name in point.scores else ""
+
+    columns = {
+        "gain_loss_db": "loss dB",
+        "tail_loss_db": "tail dB",
+        "nmse_db": "NMSE dB",
+        "state_error_rate": "errors",
+    }
+    print_table(
+        ["codec", "link", "symbols", *columns.values()],
+        (
+            [point.series, link(vars(point)), str(point.symbols), *(score(point, name) for name in columns)]
+            for point in results.points
+        ),
+    )
+    print_table(
+        ["codec", "link", "target dB", "symbols needed"],
+        (
+            [
+                row["series"],
+                link(row),
+                f"{row['target_db']:g}",
+                f"{row['symbols']:.0f}" if row["symbols"] else f"over {row['longest_tried']}",
+            ]
+            for row in results.tables["symbols_needed"]
+            if row["score"] == "gain_loss_db"
+        ),
+    )

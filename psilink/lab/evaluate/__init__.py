@@ -1,0 +1,1 @@
+"""`psilink evaluate`: schemes side by side, on one link, at fixed lengths."""

@@ -1,0 +1,85 @@
+"""Many independent jobs, on the local cores or a Dask cluster. Each finished job is kept, so a run resumes."""
+
+import hashlib
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from psilink.lab.results import Point, Results
+from shared.errors import InputError, NodeError
+from shared.files import make_folder
+
+
+class Job(Protocol):
+    @property
+    def identity(self) -> str:
+        """Equal for jobs that give the same points."""
+
+    def __call__(self) -> list[Point]: ...
+
+
+def run_jobs(
+    jobs: Sequence[Job], store: Path, workers: int | None, scheduler: str | None, on_done: Callable[[], None]
+) -> list[list[Point]]:
+    """Each job's points, in order. `store` is the folder of finished jobs."""
+    make_folder(store)
+    paths = [store / f"{hashlib.sha256(job.identity.encode()).hexdigest()[:20]}.json" for job in jobs]
+    waiting = {path: job for path, job in zip(paths, jobs, strict=True) if not path.exists()}
+    for _ in range(len(jobs) - len(waiting)):
+        on_done()
+    if waiting:
+        pool = (
+            _dask_pool(scheduler)
+            if scheduler
+            else _local_pool(min(workers or os.cpu_count() or 1, len(waiting)))
+        )
+        with pool as executor:
+            futures = {executor.submit(_run_alone, job): path for path, job in waiting.items()}
+            for future in as_completed(futures):
+                Results(points=future.result()).write(futures[future])
+                on_done()
+    return [Results.read(path).points for path in paths]
+
+
+def _run_alone(job: Job) -> list[Point]:
+    import torch
+
+    from bs_encoder.station import use_one_thread
+
+    use_one_thread()
+    torch.set_flush_denormal(True)
+    return job()
+
+
+@contextmanager
+def _local_pool(workers: int) -> Iterator[Executor]:
+    context = multiprocessing.get_context("spawn")
+    before = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield pool
+    except BaseException:  # Ctrl-C or a failed job must not wait for the jobs that are running
+        for worker in set(multiprocessing.active_children()) - before:
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _dask_pool(scheduler: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install psilink with its lab extra") from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NodeError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,1 @@
+"""Both papers' experiments, judged on the papers' own terms."""

@@ -1,0 +1,94 @@
+"""The usual ways to turn a map into a fixed number of bits. Each family lists its options."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from psi_codecs.beam.config import MAX_BEAMS
+from shared.aperture import scatter
+from shared.arrays import Integers, States
+from shared.beam_fit import Fit
+from shared.beam_list import formats_of
+from shared.surface import Surface
+
+MAX_BENT_BEAMS = 3
+
+
+class Format(Protocol):
+    @property
+    def widths(self) -> list[int]:
+        """The bits of each number."""
+
+    def states(self, numbers: Integers) -> States:
+        """Numbers [N, len(widths)] -> maps [N, H, W]."""
+
+
+# Each format of a family, with the numbers [N, len(widths)] that it gives the maps.
+Options = Iterator[tuple[Format, Integers]]
+
+
+@dataclass(frozen=True)
+class ElementFormat:
+    """Gray-coded bits for each of the first `elements` elements, in a scattered order."""
+
+    surface: Surface
+    bits: int
+    elements: int
+
+    def __str__(self) -> str:
+        return f"{self.bits} bit{'s' * (self.bits > 1)} for each of {self.elements} elements"
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.bits] * self.elements
+
+    @property
+    def _sent(self) -> Integers:
+        return np.argsort(scatter(self.surface.elements), kind="stable")[: self.elements]
+
+    def quantise(self, states: States) -> Integers:
+        dropped = self.surface.bits - self.bits
+        coarse = (states.reshape(len(states), -1)[:, self._sent].astype(int) + (1 << dropped >> 1)) >> dropped
+        coarse %= 1 << self.bits
+        return coarse ^ coarse >> 1
+
+    def states(self, numbers: Integers) -> States:
+        coarse = np.arange(1 << self.bits)
+        states = np.zeros((len(numbers), self.surface.elements), np.uint8)
+        states[:, self._sent] = np.argsort(coarse ^ coarse >> 1)[numbers] << (self.surface.bits - self.bits)
+        return states.reshape(-1, *self.surface.shape)
+
+
+def per_element(states: States, surface: Surface, max_bits: int) -> Options:
+    """Every element's bits; or, where they cannot fit, those of as many elements as can."""
+    for bits in range(1, surface.bits + 1):
+        shares = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4) if bits <= 2 else (1.0,)
+        for count in {max(int(share * min(surface.elements, max_bits / bits)), 1) for share in shares}:
+            if bits <= 2 or count == surface.elements:
+                each = ElementFormat(surface, bits, count)
+                yield each, each.quantise(states)
+
+
+def _beam_lists(fit: Fit, most: int, max_bits: int) -> Options:
+    for beams in range(1, most + 1):
+        formats = formats_of(fit.surface, beams, fit.curved)
+        if formats[0].bits > max_bits and (beams > 1 or fit.curved):
+            return
+        fit = fit.with_another_beam()
+        yield from ((each, each.quantise(fit.beams)) for each in formats)
+
+
+def codebook(states: States, surface: Surface, max_bits: int) -> Options:
+    """The index of one beam in an oversampled DFT codebook, with its phase."""
+    return _beam_lists(Fit.empty(states, surface), 1, max_bits)
+
+
+def beam_list(states: States, surface: Surface, max_bits: int) -> Options:
+    """Several beams, from the same fit as the beam codec's, flat or with a near-field bend."""
+    empty = Fit.empty(states, surface)
+    return itertools.chain(
+        _beam_lists(empty, MAX_BEAMS, max_bits), _beam_lists(empty.with_curvature(), MAX_BENT_BEAMS, max_bits)
+    )

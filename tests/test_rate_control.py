@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+from bs_encoder.rate_control import RateControl
+from bs_encoder.station import BaseStation
+from irs_decoder.decoder import Decoders
+from shared.catalog import Catalog
+from shared.frame import Ack
+from shared.options import SendOptions
+from shared.surface import Surface
+
+
+def test_the_shortest_sufficient_length_or_else_the_best():
+    tables = np.array(
+        [
+            [[0.5, 0.85, 0.9], [0.1, 0.2, 0.3], [0.1, 0.6, 0.6]],
+            [[0.2, 0.9, 1], [0.1, 0.5, 0.8], [0.1, 0.2, 0.3]],
+        ]
+    )
+    forecasts = [
+        lambda maps, lengths, table=table: table[maps][:, np.array(lengths) // 10 - 1] for table in tables
+    ]
+    control = RateControl(forecasts, [10, 20, 30], 0.8)
+    choices = control.choose(np.arange(3))
+    assert (choices.codec.tolist(), choices.length.tolist()) == ([1, 1, 0], [20, 30, 20])
+    assert control.choose(np.arange(1), at_least=21).length.tolist() == [30]
+
+
+def test_defaults_pick_a_codec_and_length_for_each_map(simulator, maps):
+    delivery = simulator.send(
+        np.concatenate([maps("los", 30), maps("multipath", 30), maps("uniform", 30)]), bits=4, seed=0
+    )
+    assert [receipt.codec for receipt in delivery.receipts[::30]] == ["beam", "beam", "packed"]
+    los, multipath, uniform = delivery.symbols.reshape(3, -1).mean(axis=1)
+    assert los < 20 < multipath < 60 < 256 < uniform < 400
+    assert (delivery.gains.reshape(3, -1).mean(axis=1) > 10**-0.1).all()
+    assert delivery.gains.min() > 10**-0.3
+    assert not delivery.target_missed.any()
+
+
+def test_random_one_bit_maps_arrive_within_one_decibel(simulator, maps):
+    assert simulator.send(maps("uniform", 100, bits=1), seed=0).gain_loss_db < 1
+
+
+@pytest.mark.parametrize("link", [{"fading": "block"}, {"snr_db": 0}, {"receiver": "blind"}])
+def test_no_map_is_left_badly_wrong(simulator, maps, link):
+    delivery = simulator.send(maps(count=80), bits=4, seed=0, **link)
+    assert delivery.gain_loss_db < 1.05
+    assert delivery.gains.min() > 10**-0.3
+
+
+def test_a_tighter_target_costs_more_symbols(simulator, maps):
+    loose, tight = (simulator.send(maps(count=40), bits=4, max_loss_db=db, seed=0) for db in (3, 0.3))
+    assert tight.gain_loss_db < 0.3 < loose.gain_loss_db < 3
+    assert tight.symbols.mean() > 2 * loose.symbols.mean()
+
+
+@pytest.mark.parametrize("codec", [None, "prompt"])
+def test_a_target_out_of_reach_is_reported(simulator, maps, codec):
+    delivery = simulator.send(
+        maps("uniform", 2, (4, 4)), bits=4, codec=codec, snr_db=-15, max_loss_db=0.1, seed=0
+    )
+    assert delivery.target_missed.all()
+
+
+def test_a_codec_with_no_forecast_is_rehearsed(simulator, maps):
+    delivery = simulator.send(maps(count=10), bits=4, codec="prompt", max_loss_db=4, seed=0)
+    assert delivery.gain_loss_db < 4
+    assert len(set(delivery.symbols)) > 1
+
+
+class SpoilingIrs:
+    """Records frames, and turns the states of the given ones upside down."""
+
+    def __init__(self, spoiled=()):
+        self.decoders, self.frames, self.spoiled = Decoders(Catalog()), [], spoiled
+
+    def send(self, states, **options):
+        return BaseStation(Catalog(), self, self.decoders.decode).send(
+            states, Surface(16, 16, 4), SendOptions(seed=0, **options)
+        )
+
+    def __call__(self, frame):
+        self.frames.append(frame)
+        return Ack(self.decoders.decode(frame) ^ 8 * (len(self.frames) in self.spoiled), 0.0, False)
+
+
+def test_a_map_that_lands_badly_goes_again_before_the_next_and_all_symbols_count(maps):
+    irs = SpoilingIrs(spoiled=[1])
+    delivery = irs.send(maps("los", 2), max_loss_db=0.3)
+    first, again, second = (frame.header.symbols for frame in irs.frames)
+    assert again >= 1.5 * first
+    assert delivery.symbols.tolist() == [first + again + 4, second + 2]
+    assert delivery.gain_loss_db < 0.5
+
+
+def test_resending_gives_up_and_says_so(maps):
+    delivery = SpoilingIrs(spoiled=range(99)).send(maps("los", 1))
+    assert (delivery.receipts[0].frames, delivery.receipts[0].target_missed) == (8, True)
+
+
+@pytest.mark.parametrize(("codec", "on_the_link"), [("auto", 50), ("beam", 52)])
+def test_a_choice_of_codec_costs_two_symbols_and_a_set_length_is_never_resent(maps, codec, on_the_link):
+    irs = SpoilingIrs(spoiled=[1])
+    assert irs.send(maps(count=1), codec=codec, symbols=52).symbols.tolist() == [52]
+    assert [len(frame.received) for frame in irs.frames] == [on_the_link]
+
+
+@pytest.mark.parametrize("options", [{}, {"codec": "prompt", "rate": 0.2}, {"codec": "beam", "symbols": 100}])
+def test_batching_changes_nothing(simulator, maps, options):
+    states = np.concatenate([maps(scenario, 4) for scenario in ("multipath", "nearfield", "uniform")])
+    together = simulator.send(states, bits=4, seed=5, **options)
+    for index, one in enumerate(states):
+        alone = simulator.send(one, bits=4, seed=5, first_index=index, **options)
+        assert (alone.states[0] == together.states[index]).all()
+        assert alone.symbols[0] == together.symbols[index]
