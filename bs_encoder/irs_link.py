@@ -21,10 +21,7 @@ class IrsLink:
     """Keeps a stream open, and reconnects when it breaks. It connects only to an IRS with our models."""
 
     def __init__(
-        self,
-        target: str,
-        models: Mapping[str, str],
-        on_problem: Callable[[str | None], None] = lambda problem: None,
+        self, target: str, models: Mapping[str, str], on_problem: Callable[[str | None], None] = lambda problem: None
     ) -> None:
         """`models` maps ids to labels. `on_problem` hears why the link is down, and None when it is up."""
         self.target, self._models, self._on_problem = target, models, on_problem
@@ -52,9 +49,7 @@ class IrsLink:
 
     def status(self) -> irs_pb2.IrsStatus:
         try:
-            return self._stub.GetStatus(
-                irs_pb2.IrsStatusRequest(), timeout=CONNECT_TIMEOUT_S, wait_for_ready=True
-            )
+            return self._stub.GetStatus(irs_pb2.IrsStatusRequest(), timeout=CONNECT_TIMEOUT_S, wait_for_ready=True)
         except grpc.RpcError:
             raise NodeError(f"cannot reach an IRS at {self.target}") from None
 

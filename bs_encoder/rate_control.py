@@ -8,7 +8,7 @@ import numpy as np
 
 from shared.arrays import Floats, Integers
 
-RUNGS_AT_ONCE = 14  # forecasts cost less in bulk, but longer lengths take more work to forecast
+RUNGS_AT_ONCE = 18  # forecasts cost less in bulk, but longer lengths take more work to forecast
 EQUAL_GAIN = 0.998  # within 0.01 dB, the shorter length is as good
 
 # (maps [n], R lengths) -> expected gains [n, R]

@@ -46,9 +46,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
             yield self.Send(request, context)
 
 
-def serve(
-    catalog: Catalog, replica: Callable[[Frame], States], irs: str, host: str, port: int, http_port: int
-) -> None:
+def serve(catalog: Catalog, replica: Callable[[Frame], States], irs: str, host: str, port: int, http_port: int) -> None:
     """Run a base-station node until SIGTERM or Ctrl-C. `replica` is as for `BaseStation`."""
     node = Node(pb.DESCRIPTOR.services_by_name["BaseStation"].full_name, host, port, http_port)
 

@@ -30,9 +30,7 @@ def use_one_thread() -> None:
 
 
 class BaseStation:
-    def __init__(
-        self, catalog: Catalog, irs: Callable[[Frame], Ack], replica: Callable[[Frame], States]
-    ) -> None:
+    def __init__(self, catalog: Catalog, irs: Callable[[Frame], Ack], replica: Callable[[Frame], States]) -> None:
         """`irs` applies a frame. `replica` only decodes one, for rate control to rehearse with."""
         self._catalog, self._irs, self._replica = catalog, irs, replica
         self._encoders: dict[str, Encoder] = {}
@@ -64,9 +62,7 @@ class BaseStation:
         else:
             bundles = self._catalog.find(codec, surface)
         plan, bundles = _plan(codec, bundles, surface, options)
-        drafts = (
-            self._encoder(each).draft(states, surface, options.link, options.objective) for each in bundles
-        )
+        drafts = (self._encoder(each).draft(states, surface, options.link, options.objective) for each in bundles)
         return [
             Offer(bundle, draft, states, surface, options, self._replica)
             for bundle, draft in zip(bundles, drafts, strict=True)
@@ -78,23 +74,17 @@ class BaseStation:
         return self._encoders[bundle.id]
 
 
-def _plan(
-    codec: str, bundles: list[Bundle], surface: Surface, options: SendOptions
-) -> tuple[Plan, list[Bundle]]:
+def _plan(codec: str, bundles: list[Bundle], surface: Surface, options: SendOptions) -> tuple[Plan, list[Bundle]]:
     """The lengths on offer, and those of `bundles` that can send them."""
     spans = [bundle.lengths(surface) for bundle in bundles]
     symbols = options.symbols if options.rate is None else symbols_at_rate(options.rate, surface)
     if symbols is None:
-        if all(
-            len(span) == 1 for span in spans
-        ):  # models of fixed length: with one, there is no choice to name
+        if all(len(span) == 1 for span in spans):  # models of fixed length: with one, there is no choice to name
             return Plan(sorted(span[0] for span in spans), CHOICE_SYMBOLS * (len(spans) > 1)), bundles
         return Plan([rung - CHOICE_SYMBOLS for rung in ladder(spans[0][-1])], CHOICE_SYMBOLS), bundles
     overhead = CHOICE_SYMBOLS * (codec == AUTO_CODEC)
     able = [each for each, span in zip(bundles, spans, strict=True) if symbols in span and symbols > overhead]
     if not able:
         takes = {f"{span[0] + overhead} to {span[-1]}" if len(span) > 1 else str(span[0]) for span in spans}
-        raise InputError(
-            f"codec {codec} takes {' or '.join(sorted(takes))} symbols for a {surface} map, not {symbols}"
-        )
+        raise InputError(f"codec {codec} takes {' or '.join(sorted(takes))} symbols for a {surface} map, not {symbols}")
     return Plan([symbols - overhead], overhead), able

@@ -38,9 +38,7 @@ class Shot(NamedTuple):
 
 
 class Transmission:
-    def __init__(
-        self, offers: Sequence[Offer], plan: Plan, irs: Callable[[Frame], Ack], first_index: int
-    ) -> None:
+    def __init__(self, offers: Sequence[Offer], plan: Plan, irs: Callable[[Frame], Ack], first_index: int) -> None:
         self.times = StageTimes()
         self._offers, self._plan, self._irs, self._first_index = offers, plan, irs, first_index
         options = offers[0].options
@@ -67,7 +65,7 @@ class Transmission:
                 alike = np.flatnonzero((choices.codec == codec) & (choices.length == length))
                 offer = self._offers[codec]
                 for row, latent in zip(alike, offer.draft.latents(maps[alike], length), strict=True):
-                    shots[row] = Shot(offer, latent, choices.gain[row])
+                    shots[int(row)] = Shot(offer, latent, choices.gain[row])
             return [shots[row] for row in range(len(maps))]
 
     def _deliver(self, index: int, shot: Shot) -> tuple[States, Receipt]:
@@ -80,9 +78,7 @@ class Transmission:
             if self._target_db is None:
                 break
             offer = shot.offer
-            loss_db = scores.gain_loss_db(
-                scores.gains(offer.states[index, None], ack.states[None], offer.surface)
-            )
+            loss_db = scores.gain_loss_db(scores.gains(offer.states[index, None], ack.states[None], offer.surface))
             expected_db = -scores.decibels(shot.expected_gain)
             # A map that no length serves well is still sent again if it lands far below its forecast.
             badly = loss_db > max(self._target_db, expected_db) + RESEND_MARGIN_DB

@@ -47,9 +47,7 @@ class BoundGraph:
             self._binding.bind_cpu_input(name, table)
         self._gives_phasors = graph.output == "phasors"
         self._output = np.empty((1 + self._gives_phasors, header.surface.elements), np.float32)
-        self._binding.bind_output(
-            graph.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data
-        )
+        self._binding.bind_output(graph.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data)
 
     def run(self, frame: Frame) -> Floats:
         """The graph's own output, `phasors` [2, M] or `phases_rad` [1, M]. The next run overwrites it."""
@@ -67,9 +65,10 @@ class BoundGraph:
             steps = np.minimum(np.maximum(output[0] / surface.step_rad, 0), surface.levels - 1)
         if math.isnan(steps @ steps):
             raise InputError("the frame does not decode to finite phases")
-        return (
+        states: States = (
             (np.rint(steps).astype(np.int16) & (surface.levels - 1)).astype(np.uint8).reshape(surface.shape)
         )
+        return states
 
 
 class Decoders:
@@ -95,9 +94,7 @@ class Decoders:
         if bundle is None:
             raise InputError(f"this IRS does not hold model {header.model_id!r}")
         if not bundle.fits(header.surface) or header.symbols not in bundle.lengths(header.surface):
-            raise InputError(
-                f"{bundle.label} cannot decode {header.symbols} symbols for a {header.surface} surface"
-            )
+            raise InputError(f"{bundle.label} cannot decode {header.symbols} symbols for a {header.surface} surface")
         reached = [each for each in bundle.manifest.decoders if each.min_symbols <= header.symbols]
         return self._load(bundle, reached[-1].file)
 

@@ -30,9 +30,7 @@ class IrsService(irs_pb2_grpc.IrsServicer):
         memory = Gauge("psilink_irs_peak_memory_bytes", "Peak resident memory", registry=metrics)
         memory.set_function(lambda: peak_memory_mib() * 2**20)
 
-    def Apply(
-        self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext
-    ) -> Iterator[irs_pb2.Ack]:
+    def Apply(self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
         for message in request_iterator:
             try:
                 ack = self._controller.apply(read_frame(message))
@@ -45,9 +43,7 @@ class IrsService(irs_pb2_grpc.IrsServicer):
                 self._latencies_s.append(ack.decode_s)
                 yield ack_message(ack, message.sequence)
 
-    def GetStatus(
-        self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext
-    ) -> irs_pb2.IrsStatus:
+    def GetStatus(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> irs_pb2.IrsStatus:
         return self.status()
 
     def status(self) -> irs_pb2.IrsStatus:

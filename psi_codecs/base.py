@@ -168,7 +168,5 @@ class PaperCodec(LearnedCodec):
         return self.score(states, self.config.prompts.sample(len(states), surface, rng), rng)
 
 
-def torch_draw(
-    links: Sequence[Link], symbols: int, rng: np.random.Generator, device: torch.device
-) -> Draw[Tensor]:
+def torch_draw(links: Sequence[Link], symbols: int, rng: np.random.Generator, device: torch.device) -> Draw[Tensor]:
     return Draw(*(torch.from_numpy(part).to(device) for part in random_draw(links, symbols, rng)))

@@ -46,9 +46,7 @@ class SoftPrompt(nn.Module):
 
 def vit(width: int, depth: int, heads: int, expansion: int) -> nn.TransformerEncoder:
     """A pre-norm Vision Transformer backbone (equations 8 and 9): [N, T, d] -> [N, T, d]."""
-    layer = nn.TransformerEncoderLayer(
-        width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True
-    )
+    layer = nn.TransformerEncoderLayer(width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True)
     backbone = nn.TransformerEncoder(layer, depth, nn.LayerNorm(width), enable_nested_tensor=False)
     for weight in backbone.parameters():
         if weight.dim() > 1:  # torch starts every layer as a copy of the first
@@ -87,9 +85,7 @@ class ConvBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """[N, T, E] or [T, E] -> the same shape."""
         hidden = self.first(self.norm(tokens).mT)
-        update: Tensor = self.second(
-            functional.glu(hidden, dim=-2) if self.gated else functional.gelu(hidden)
-        ).mT
+        update: Tensor = self.second(functional.glu(hidden, dim=-2) if self.gated else functional.gelu(hidden)).mT
         return tokens + update
 
 

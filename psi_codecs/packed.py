@@ -31,9 +31,7 @@ FORECAST_GROUPS = 8192
 
 def posterior_means(matched: Tensor, snr: Tensor, scorer: Tensor, priors: Tensor, moments: Tensor) -> Tensor:
     """Groups' matched-filter outputs and SNRs, both [G, symbols] -> their elements' moments [G * elements, 3]."""
-    return (torch.addmm(priors, torch.cat([matched, snr], dim=1), scorer).softmax(dim=1) @ moments).reshape(
-        -1, 3
-    )
+    return (torch.addmm(priors, torch.cat([matched, snr], dim=1), scorer).softmax(dim=1) @ moments).reshape(-1, 3)
 
 
 def matched_and_snr(received: Tensor, reliability: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,8 +60,7 @@ class PackedDecoder(nn.Module):
         """Entries of `shared.decoder_inputs` -> phasors [2, M]."""
         # Log-likelihoods of repeats add.
         matched, snr = (
-            torch.zeros_like(each).scatter_add(0, symbol_slots, each)
-            for each in matched_and_snr(received, reliability)
+            torch.zeros_like(each).scatter_add(0, symbol_slots, each) for each in matched_and_snr(received, reliability)
         )
         parts = (
             (first_symbols, first_scorer, first_priors, first_moments),
@@ -80,18 +77,14 @@ class Trial:
 
     def __init__(self, design: Design, bits: int, objective: str, groups: int) -> None:
         self._codebook, self._surface = Codebook(design, bits, objective), Surface(2, 2, bits)
-        self._states = np.random.default_rng(0).integers(
-            1 << bits, size=(groups, design.elements), dtype=np.uint8
-        )
+        self._states = np.random.default_rng(0).integers(1 << bits, size=(groups, design.elements), dtype=np.uint8)
         self._sent = self._codebook.points[self._codebook.cells(self._states)].astype(np.float32)
 
     def errors_rad(self, link: Link) -> Floats:
         """The error of the state that each element takes [groups * elements], not wrapped."""
         groups, symbols = self._sent.shape
         draw = Draw(*(part[:, :symbols] for part in _trial_draw(link, groups)))
-        evidence = matched_and_snr(
-            torch.from_numpy(draw.receive(self._sent)), torch.from_numpy(draw.reliability)
-        )
+        evidence = matched_and_snr(torch.from_numpy(draw.receive(self._sent)), torch.from_numpy(draw.reliability))
         tables = map(torch.from_numpy, self._codebook.decoder_tables.values())
         real, imag, angle = posterior_means(*evidence, *tables).numpy().T
         taken = self._surface.nearest_states(np.arctan2(imag, real) + angle)
@@ -122,6 +115,7 @@ class PackedEncoder(Encoder):
         self.levels = nn.Buffer(torch.zeros(MAX_DESIGNS, 8, dtype=torch.int16))
         self.speeds = nn.Buffer(torch.zeros(MAX_DESIGNS, 4, dtype=torch.int16))
         self.span_percent = nn.Buffer(torch.zeros(MAX_DESIGNS, dtype=torch.int16))
+        self.horseshoe = nn.Buffer(torch.zeros(MAX_DESIGNS, dtype=torch.int16))
         self.best = nn.Buffer(torch.full(choices, -1, dtype=torch.int16))
         self.cost = nn.Buffer(torch.zeros(choices, dtype=torch.int32))
 
@@ -169,7 +163,7 @@ class _PackedDraft(ForecastingDraft):
 
 
 class PackedConfig(BaseModel, frozen=True):
-    trial_groups: int = 2500  # for each design, link and depth
+    trial_groups: int = 1500  # for each design, link and depth
 
 
 class PackedCodec(SearchedCodec):
@@ -195,9 +189,7 @@ class PackedCodec(SearchedCodec):
             trials = [Trial(design, bits, objective, self.config.trial_groups) for design in designs]
             for step, snr_db in enumerate(TABLE_SNRS_DB):
                 costs = [_cost(trial, snr_db, objective) for trial in trials]
-                for (limit, cells), (column, kind) in itertools.product(
-                    enumerate(CELL_LIMITS), enumerate(KINDS)
-                ):
+                for (limit, cells), (column, kind) in itertools.product(enumerate(CELL_LIMITS), enumerate(KINDS)):
                     fitting = [
                         (cost, index)
                         for index, (cost, design) in enumerate(zip(costs, designs, strict=True))
@@ -206,15 +198,13 @@ class PackedCodec(SearchedCodec):
                     if fitting:
                         cost, index = min(fitting)
                         at = which, limit, bits - 1, step, column
-                        table["best"][at], table["cost"][at] = (
-                            numbers.setdefault(designs[index], len(numbers)),
-                            cost,
-                        )
+                        table["best"][at], table["cost"][at] = (numbers.setdefault(designs[index], len(numbers)), cost)
             yield done / len(cases)
         for design, number in numbers.items():
             table["levels"][number, : design.elements] = design.levels
             table["speeds"][number, : len(design.speeds)] = design.speeds
             table["span_percent"][number] = round(100 * design.span)
+            table["horseshoe"][number] = design.horseshoe
 
     def tables(self) -> dict[str, bytes]:
         content = io.BytesIO()
@@ -236,17 +226,15 @@ class PackedCodec(SearchedCodec):
 def _cost(trial: Trial, snr_db: float, objective: str) -> int:
     """The error on Rayleigh and, counting less, on AWGN: the receiver is not told which it has."""
     errors = (trial.errors_rad(Link(snr_db, channel)) for channel in (Channel.AWGN, Channel.RAYLEIGH))
-    awgn, rayleigh = (
-        np.mean(1 - np.cos(each) if objective == Objective.GAIN else each**2) for each in errors
-    )
+    awgn, rayleigh = (np.mean(1 - np.cos(each) if objective == Objective.GAIN else each**2) for each in errors)
     # Where AWGN is error-free, fading still has to decide.
-    return round(COST_UNITS * max(awgn, rayleigh / 16) ** 0.15 * rayleigh**0.85)
+    return int(COST_UNITS * max(awgn, rayleigh / 16) ** 0.15 * rayleigh**0.85)
 
 
 def _designs(bits: int, objective: str) -> list[Design]:
     states = 1 << bits
     finest = sorted({min(states, limit) for limit in CELL_LIMITS})
-    levels = {(count,) for count in (1, 2, 3, 4, 8, *finest) if count <= states}
+    levels: set[tuple[int, ...]] = {(count,) for count in (1, 2, 3, 4, 8, *finest) if count <= states}
     for elements in range(2, 9):
         for coarse in (2, 3, 4, 5, 6, 8, 11, 16):
             for limit in CELL_LIMITS:
@@ -259,4 +247,5 @@ def _designs(bits: int, objective: str) -> list[Design]:
         for count, circles, ratio, span in itertools.product(finest, (1, 2, 3, 4), (1, 2, 3), spans)
     }
     lines = {Design(each, span=span) for each in levels for span in {1.0, 0.85 if len(each) == 2 else 1.0}}
+    lines |= {Design((count, count), horseshoe=True) for count in (8, 16) if count <= states}
     return sorted(lines | circles, key=lambda each: (each.cells, repr(each)))

@@ -105,9 +105,7 @@ class PromptEncoder(Encoder):
         )
         self.film = GatedFilm(PROMPT_SIZE, widths.film, [widths.conv, widths.vit]) if config.film else None
         self.position = nn.Parameter(0.02 * torch.randn(1, tokens, widths.vit))
-        self.soft = (
-            SoftPrompt(PROMPT_SIZE, widths.soft, widths.soft_tokens, widths.vit) if config.soft else None
-        )
+        self.soft = SoftPrompt(PROMPT_SIZE, widths.soft, widths.soft_tokens, widths.vit) if config.soft else None
         self.vit = vit(widths.vit, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
         self.head = nn.Linear(widths.vit, math.ceil((config.surface.elements - widths.summary) / tokens))
         self.summary = nn.Linear(widths.vit, widths.summary) if widths.summary else None
@@ -183,9 +181,7 @@ class PromptDecoder(nn.Module):
         else:
             self.blocks = nn.Sequential(
                 *(
-                    DwcgBlock(width)
-                    if config.decoder == "dwcg"
-                    else ConvBlock(width, config.decoder == "gated")
+                    DwcgBlock(width) if config.decoder == "dwcg" else ConvBlock(width, config.decoder == "gated")
                     for _ in range(widths.dwcg_depth)
                 )
             )
@@ -272,9 +268,7 @@ class PromptCodec(PaperCodec):
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=device)
         mask = prefix_mask(symbols, length)
         latent, scale = self.encoder(phases_rad, prompts), alpha(length, symbols[:, None])
-        received = (
-            draw.receive(scale * latent) if self.config.alpha_raises_power else scale * draw.receive(latent)
-        )
+        received = draw.receive(scale * latent) if self.config.alpha_raises_power else scale * draw.receive(latent)
         side = self.encoder.describe(prompts) if self.config.prompted_decoder else None
         decoded = self.decoder.decode(received * mask, (draw.reliability * mask)[:, ::2], side)
         score = _gain_outcome if self.config.objective == Objective.GAIN else _nmse_outcome
@@ -286,9 +280,7 @@ class PromptCodec(PaperCodec):
 
     def check_exportable(self) -> None:
         if self.config.prompted_decoder:
-            raise InputError(
-                "an IRS is never sent the prompt, so only `psilink reproduce` trains this variant"
-            )
+            raise InputError("an IRS is never sent the prompt, so only `psilink reproduce` trains this variant")
 
     def graphs(self) -> Iterator[Graph]:
         surface = self.config.surface

@@ -12,8 +12,7 @@ from shared.bundle import ENCODER_FILE, Bundle
 from shared.errors import InputError
 
 CODECS: dict[str, type[Codec]] = {
-    codec.name: codec
-    for codec in (PromptCodec, BeamCodec, PackedCodec, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
+    codec.name: codec for codec in (PromptCodec, BeamCodec, PackedCodec, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
 }
 
 

@@ -42,16 +42,10 @@ def draw_delivery(delivery: Delivery, path: Path) -> None:
         loss_db = scores.gain_loss_db(delivery.gains[index, None])
         name = f"map {index + 1}" + f" ({rank})" * (len(ranked) > 1)
         row[0].set_ylabel(f"{name}: {loss_db:.2f} dB\n{receipt.codec}, {receipt.symbols} symbols")
-    for axes, title in zip(
-        grid[0], ("sent", "applied", "sent: beam pattern", "applied: beam pattern"), strict=True
-    ):
+    for axes, title in zip(grid[0], ("sent", "applied", "sent: beam pattern", "applied: beam pattern"), strict=True):
         axes.set_title(title)
-    figure.colorbar(
-        phases[0], ax=grid[:, :2], location="bottom", label="phase (degrees)", ticks=range(0, 361, 90)
-    )
-    figure.colorbar(
-        patterns[0], ax=grid[:, 2:], location="bottom", label="power (dB) over the direction cosines"
-    )
+    figure.colorbar(phases[0], ax=grid[:, :2], location="bottom", label="phase (degrees)", ticks=range(0, 361, 90))
+    figure.colorbar(patterns[0], ax=grid[:, 2:], location="bottom", label="power (dB) over the direction cosines")
     figure.suptitle(
         f"{len(ranked)} x {surface}: gain loss {delivery.gain_loss_db:.2f} dB "
         f"in {delivery.symbols.mean():.1f} symbols a map"
@@ -68,6 +62,4 @@ def _draw_phases(axes: Axes, states: States, surface: Surface) -> AxesImage:
 def _draw_pattern(axes: Axes, states: States, surface: Surface) -> AxesImage:
     axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     pattern_db = scores.beam_pattern_db(states, surface)
-    return axes.imshow(
-        pattern_db, cmap="magma", vmin=PATTERN_FLOOR_DB, vmax=0, extent=(-1, 1, 1, -1), aspect="auto"
-    )
+    return axes.imshow(pattern_db, cmap="magma", vmin=PATTERN_FLOOR_DB, vmax=0, extent=(-1, 1, 1, -1), aspect="auto")

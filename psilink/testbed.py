@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 
 from shared.errors import NodeError
 from shared.rpc.transport import LOOPBACK, address, listen, open_channel
@@ -53,7 +53,8 @@ class Child:
         self.check_running()
         with open_channel(self.target) as channel:
             try:
-                reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=1)
+                check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
+                reply = health_pb2.HealthCheckResponse.FromString(check(b"", timeout=1))
             except grpc.RpcError:
                 return False
         return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
@@ -84,18 +85,7 @@ def irs_node(ports: Ports, *options: object) -> Child:
 
 
 def bs_node(ports: Ports, irs: str, *options: object) -> Child:
-    arguments = [
-        "bs",
-        "--host",
-        LOOPBACK,
-        "--port",
-        ports.bs,
-        "--http-port",
-        ports.bs_http,
-        "--irs",
-        irs,
-        *options,
-    ]
+    arguments = ["bs", "--host", LOOPBACK, "--port", ports.bs, "--http-port", ports.bs_http, "--irs", irs, *options]
     return Child("base station", "psilink", arguments, address(LOOPBACK, ports.bs))
 
 

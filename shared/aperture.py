@@ -19,6 +19,8 @@ OPENING_SAMPLES = 6  # the shortest useful frame; its elements are chosen togeth
 OPENING_REACH = 1.3  # in rms radii: a smaller aperture has fewer beams to confuse
 OPENING_TRIALS = 256  # fewer on a surface over 16x16, where each costs more
 CANDIDATES = 256
+SHORTLIST, SHORTLISTED_SAMPLES = 32, 32
+VARIANCE_WEIGHT = 0.15  # how much precision counts beside low sidelobes; more spreads the samples wider
 GREEDY_SAMPLES = 64  # past these, a scattered order has sidelobes as low as a chosen one
 
 
@@ -62,10 +64,7 @@ class Aperture:
     def slope_grid(self, oversampling: int) -> list[Floats]:
         """The slopes, along y and along x, of an oversampled DFT's bins."""
         sizes = [oversampling * side if side > 1 else 1 for side in self.shape]
-        return [
-            math.tau * np.fft.fftfreq(size) * scale
-            for size, scale in zip(sizes, self.slope_scale, strict=True)
-        ]
+        return [math.tau * np.fft.fftfreq(size) * scale for size, scale in zip(sizes, self.slope_scale, strict=True)]
 
     def scattered(self, count: int) -> Integers | slice:
         """An index of about `count` scattered elements, or of all if there are no more."""
@@ -98,7 +97,8 @@ def _sampling_order(rows: int, cols: int) -> Integers:
         """In proportion to the union bound on taking one beam for another, in Rayleigh fading."""
         return float((concern / (1 + len(samples) - np.abs(pattern(samples))) ** len(samples)).sum())
 
-    reach = np.abs(aperture_of((rows, cols)).basis[1:3, shuffled]).max(axis=0)
+    plane = aperture_of((rows, cols)).basis[:3].astype(float)
+    reach = np.abs(plane[1:, shuffled]).max(axis=0)
     inner = shuffled[reach < OPENING_REACH]
     openings = [
         inner[np.argsort(scatter(len(inner), trial), kind="stable")[:OPENING_SAMPLES]]
@@ -107,13 +107,33 @@ def _sampling_order(rows: int, cols: int) -> Integers:
     chosen = openings[_least(np.array([confusion(opening) for opening in openings]))]
     total = pattern(chosen)
     while len(chosen) < min(GREEDY_SAMPLES, elements):
-        # Each element's effect on the sum of |sidelobe|^4, less what is the same for all.
-        first, second = np.fft.ifft2(concern * total * [np.abs(total) ** 2 + 1, total]).real
-        rise = (2 * first[:rows, :cols] + second[::2, ::2]).ravel()
         offered = np.roll(shuffled[~np.isin(shuffled, chosen)], -CANDIDATES * len(chosen))[:CANDIDATES]
-        chosen = np.append(chosen, offered[_least(rise[offered])])
+        imprecision = _fit_variance(plane, chosen, offered) ** (VARIANCE_WEIGHT * min(256 / elements, 1))
+        # The sum of |sidelobe|^4 with each element added comes from two DFTs. It draws up a shortlist.
+        power = _power(total)
+        first, second = np.fft.ifft2(concern * total * [power + 1, total]).real
+        rise = (2 * first[:rows, :cols] + second[::2, ::2]).ravel()[offered]
+        rough = ((concern * (power**2 + 4 * power + 1)).mean() + 2 * rise) * imprecision
+        places = min(SHORTLIST, SHORTLIST * 4096 // elements) if len(chosen) < SHORTLISTED_SAMPLES else 1
+        shortlist = np.argsort(np.rint(rough * (999_983 / (rough.max() + 1e-9))), kind="stable")[:places]
+        # The highest sidelobes are the ones that mislead, so the sum of |sidelobe|^10 decides.
+        peaks = np.array([(concern * _power(total + pattern(offered[[each]])) ** 5).sum() for each in shortlist])
+        chosen = np.append(chosen, offered[shortlist[_least(peaks**0.4 * imprecision[shortlist])]])
         total += pattern(chosen[-1:])
     return np.resize(np.append(chosen, shuffled[~np.isin(shuffled, chosen)][:MAX_SAMPLES]), MAX_SAMPLES)
+
+
+def _power(values: Complexes) -> Floats:
+    power: Floats = values.real**2 + values.imag**2
+    return power
+
+
+def _fit_variance(plane: Floats, chosen: Integers, offered: Integers) -> Floats:
+    """The variance of a beam's fitted phase and slopes, with each of `offered` added (Sherman-Morrison)."""
+    inverse = np.linalg.inv(plane[:, chosen] @ plane[:, chosen].T + 0.1 * np.eye(3))
+    lever = inverse @ plane[:, offered]
+    variance: Floats = np.trace(inverse) - (lever**2).sum(axis=0) / (1 + (lever * plane[:, offered]).sum(axis=0))
+    return variance
 
 
 def _least(costs: Floats) -> int:

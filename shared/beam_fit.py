@@ -66,9 +66,7 @@ class Fit:
         count = len(states)
         target = _state_phasors(surface)[states.reshape(count, -1)]
         return cls(
-            surface,
-            target,
-            Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [BEND_TERMS]))),
+            surface, target, Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [BEND_TERMS])))
         )
 
     def __getitem__(self, maps: Integers | Flags) -> "Fit":
@@ -84,7 +82,8 @@ class Fit:
     def made(self) -> Complexes:
         """[N, M]: exp(j * the states that the beams round to)."""
         index = np.rint(np.angle(self.field) / self.surface.step_rad).astype(np.int16)
-        return _state_phasors(self.surface)[index]  # a negative index wraps, as the phase does
+        result: Complexes = _state_phasors(self.surface)[index]  # a negative index wraps, as the phase does
+        return result
 
     @cached_property
     def agreement(self) -> Floats:
@@ -115,7 +114,7 @@ class Fit:
         )
         sample = aperture.scattered(FITTED_ELEMENTS)
         target, basis = self.target[:, sample], aperture.basis[:, sample]
-        for _ in range(2 if self.beams.amplitude.size else 3):
+        for _ in range(2 if self.beams.amplitude.size and self.surface.bits > 2 else 3):
             beams = _refine(beams, target, basis, self.surface.bits, self.curved)
         significance = strength**2 / (np.vecdot(missed, missed).real + 1e-6)
         return Fit(self.surface, self.target, beams, self.curved, significance)

@@ -60,16 +60,12 @@ class BeamFormat:
         widths = []
         for beam in range(self.beams):
             precision = self.later_precision if beam else self.precision
-            slopes = [
-                math.ceil(math.log2(side)) + precision + 1 if side > 1 else 0 for side in self.surface.shape
-            ]
+            slopes = [math.ceil(math.log2(side)) + precision + 1 if side > 1 else 0 for side in self.surface.shape]
             widths += [precision + 2 if beam else 0, precision + 3, *slopes]
         if self.bent:
             curvature = aperture_of(self.surface.shape).max_curvature
             reaches = np.ceil([*curvature, *[MAX_CUBIC_SHARE * curvature.max()] * 4])
-            widths += [
-                int(reach * 1.4).bit_length() + self.precision + 2 if reach else 0 for reach in reaches
-            ]
+            widths += [int(reach * 1.4).bit_length() + self.precision + 2 if reach else 0 for reach in reaches]
         return widths
 
     @property
@@ -95,7 +91,8 @@ class BeamFormat:
         attenuation = np.minimum(below * levels[:, 0] // 32, levels[:, 0] - 1)
         numbers = (np.dstack([attenuation, phase, slopes]).astype(np.int64) % levels).reshape(count, -1)
         if not self.bent:
-            return numbers
+            result: Integers = numbers
+            return result
         half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
         steps = np.rint(fitted.bend / math.tau * (1 << TURN_BITS) / self._bend_step).astype(np.int64)
         return np.hstack([numbers, np.clip(steps + half, 0, np.maximum(2 * half - 1, 0))])
@@ -110,13 +107,8 @@ class BeamFormat:
             bend = (numbers[:, -BEND_TERMS:] - half) @ terms * (self._bend_step // 1024)
         total = np.zeros((len(numbers), self.surface.elements, 2), np.int64)
         for first in range(0, 4 * self.beams, 4):
-            widths, (attenuation, *plane) = (
-                self.widths[first : first + 4],
-                numbers[:, first : first + 4].T[..., None],
-            )
-            phase, down, across = (
-                value << (TURN_BITS - width) for value, width in zip(plane, widths[1:], strict=True)
-            )
+            widths, (attenuation, *plane) = (self.widths[first : first + 4], numbers[:, first : first + 4].T[..., None])
+            phase, down, across = (value << (TURN_BITS - width) for value, width in zip(plane, widths[1:], strict=True))
             amplitude = AMPLITUDES[((2 * attenuation + 1) << 4) >> widths[0] if first else attenuation]
             total += amplitude[..., None] * unit_vectors(phase + down * y + across * x + bend)
         return total
@@ -129,7 +121,8 @@ class BeamFormat:
 def unit_vectors(turns: Integers) -> Integers:
     """Phases in 2^-24 of a turn [...] -> their cosines and sines [..., 2], times 2^14."""
     index = (turns + (1 << (TURN_BITS - TABLE_BITS - 1))) >> (TURN_BITS - TABLE_BITS)
-    return COSINES[(index[..., None] - [0, len(COSINES) // 4]) % len(COSINES)]
+    result: Integers = COSINES[(index[..., None] - [0, len(COSINES) // 4]) % len(COSINES)]
+    return result
 
 
 def nearest_states(field: Integers, surface: Surface) -> States:
@@ -138,7 +131,7 @@ def nearest_states(field: Integers, surface: Surface) -> States:
     Floating point only brackets the angle between two states; integers choose between them.
     """
     lower = np.floor(np.arctan2(field[..., 1], field[..., 0]) / surface.step_rad).astype(np.int64)
-    pair = (lower[..., None] + [0, 1]) % surface.levels
+    pair: Integers = (lower[..., None] + np.arange(2)) % surface.levels
     closeness = (unit_vectors(pair << (TURN_BITS - surface.bits)) * field[..., None, :]).sum(axis=-1)
     return np.where(closeness[..., 1] > closeness[..., 0], pair[..., 1], pair[..., 0]).astype(np.uint8)
 

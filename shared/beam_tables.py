@@ -74,7 +74,11 @@ def _search(axes: list[Floats], terms: Floats, offset_rad: Floats | float) -> Se
     )
 
 
-@cached(LRUCache(CACHE_BYTES, lambda tables: sum(each.nbytes for each in tables.values())), lock=Lock())
+def _size_bytes(tables: dict[str, Floats | Integers]) -> int:
+    return sum(table.nbytes for table in tables.values())
+
+
+@cached(LRUCache(CACHE_BYTES, _size_bytes), lock=Lock())
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
     aperture = aperture_of(shape)
@@ -83,9 +87,7 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     oversampling = 4 if 2 * samples < FINE_GRID_BELOW_SYMBOLS else 2
     beams = _search(aperture.slope_grid(oversampling), terms[1:3], 0.0)
     reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
-    bends = _search(
-        [CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling
-    )
+    bends = _search([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling)
     quadrature = np.tile([0, -math.pi / 2], samples)  # Q = cos(phase - pi/2)
     tables = {
         # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
@@ -103,7 +105,7 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
 
 def _surface_terms(shape: tuple[int, int]) -> Floats:
     basis = aperture_of(shape).basis
-    quadrature = np.repeat(np.float32([0, -math.pi / 2]), basis.shape[1])
+    quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), basis.shape[1])
     return np.vstack([np.tile(basis, 2), quadrature])
 
 

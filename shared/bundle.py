@@ -85,9 +85,7 @@ class Bundle:
     @cached_property
     def id(self) -> str:
         """A digest of all that decides what the model does. Equal ids mean the same model."""
-        essence = self.manifest.model_dump(
-            mode="json", include={"codec", "scope", "config", "decoders", "sha256"}
-        )
+        essence = self.manifest.model_dump(mode="json", include={"codec", "scope", "config", "decoders", "sha256"})
         return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
     @property

@@ -66,9 +66,7 @@ class Delivery:
     @cached_property
     def error_ratios(self) -> Floats:
         """[N]: each map's squared error over its energy; NaN for an all-zero map."""
-        return np.concatenate(
-            [scores.error_ratios(self.requested[at], self.states[at]) for at in self._batches()]
-        )
+        return np.concatenate([scores.error_ratios(self.requested[at], self.states[at]) for at in self._batches()])
 
     @property
     def gain_loss_db(self) -> float:

@@ -97,10 +97,7 @@ def _normals_shape(frames: int, symbols: int) -> tuple[int, int, int]:
 
 def _draw(links: Sequence[Link], normals: Floats, symbols: int) -> Draw[Floats]:
     noise_power, steady, block, blind = np.array(
-        [
-            (x.noise_power, x.steady_share, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND)
-            for x in links
-        ]
+        [(x.noise_power, x.steady_share, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND) for x in links]
     ).T[..., None]
     scatter = np.where(block[..., None], normals[:, :1, :2], normals[..., :2])
     spread = np.sqrt((1 - steady) / 2)

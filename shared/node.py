@@ -47,11 +47,7 @@ class Node:
     def run(self, status: Callable[[], dict[str, Any]]) -> None:
         """Serve until SIGTERM or Ctrl-C."""
         config = uvicorn.Config(
-            self._http_app(status),
-            log_level="warning",
-            lifespan="off",
-            ws="none",
-            timeout_graceful_shutdown=1,
+            self._http_app(status), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=1
         )
         http_server = uvicorn.Server(config)
         # uvicorn raises a signal again once it has stopped; with these handlers that is a clean exit.

@@ -30,9 +30,7 @@ class SendOptions:
         if self.symbols is not None and not 1 <= self.symbols < 2**63:
             raise InputError(f"symbols must be from 1 to 8 per element, not {self.symbols}")
         if self.max_loss_db is not None and not 0 < self.max_loss_db <= MAX_LOSS_LIMIT_DB:
-            raise InputError(
-                f"max loss must be above 0 and at most {MAX_LOSS_LIMIT_DB:g} dB, not {self.max_loss_db:g}"
-            )
+            raise InputError(f"max loss must be above 0 and at most {MAX_LOSS_LIMIT_DB:g} dB, not {self.max_loss_db:g}")
         if self.seed is not None and not 0 <= self.seed < 2**64:
             raise InputError(f"seed must be from 0 to 2^64 - 1, not {self.seed}")
         choose(Objective, self.objective)

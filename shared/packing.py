@@ -5,6 +5,8 @@ Elements travel in groups. A design says how a group becomes symbols:
 - several elements in one symbol: each element's state is cut to a digit, and the digits spell one
   level of a line. Each digit runs backwards where those before it are odd, so that neighbouring
   levels differ by one step of one digit;
+- two elements in one symbol on a poor link: their angle about the middle of their square, which
+  bends the line into a horseshoe;
 - one element in several symbols: points on circles that turn at different speeds.
 
 A frame mixes two designs, to use as many of its symbols as it can. Which two follows from the
@@ -35,6 +37,7 @@ TABLE_SNRS_DB = np.arange(MIN_SNR_DB, MAX_SNR_DB + 1, SNR_STEP_DB)
 # The decoder scores every cell of every group at once, so a large surface takes fewer cells.
 CELL_LIMITS = (256, 64)
 MAX_ELEMENTS_FOR_FINE_CELLS = 4096
+HORSESHOE_CENTRE = 0.04
 PACKING_TABLE_NAMES = (
     "element_slots", "element_turns", "symbol_slots",
     *(f"{part}_{name}" for part in ("first", "second") for name in ("symbols", "scorer", "priors", "moments")),
@@ -45,9 +48,8 @@ PACKING_TABLE_NAMES = (
 class Design:
     levels: tuple[int, ...]  # of each element's digit, the most robust first; (1,) sends nothing
     speeds: tuple[int, ...] = ()  # of each circle; none for a line
-    span: float = (
-        1.0  # the share of a turn that the slowest circle covers, or of its slot that the last digit does
-    )
+    span: float = 1.0  # the share of a turn that the slowest circle covers, or of its slot that the last digit does
+    horseshoe: bool = False
 
     @property
     def elements(self) -> int:
@@ -103,6 +105,10 @@ class Codebook:
             start = math.pi / 4 if design.cells == 2 else math.pi / 8
             angles = np.outer(place * (design.span * math.tau / design.cells), design.speeds) + start
             points = np.exp(1j * angles).view(float)
+        elif design.horseshoe:
+            first, second = (self._members.argmax(axis=2) / (1 << self._bits) + 0.5 / design.levels[0] - 0.5).T
+            angles = np.arctan2(first, HORSESHOE_CENTRE - second)
+            points = (angles - self.priors @ angles)[:, None]
         else:
             slot, within = np.divmod(place, design.levels[-1])
             line = slot + design.span * within / design.levels[-1]
@@ -157,16 +163,17 @@ class Packing:
         # For gain, each state is turned by a fixed amount, so that any map's digits are equally
         # likely: a constant map then takes no more power, and fares no worse, than a random one.
         turns = scatter(surface.elements, stream=1) % surface.levels * (header.objective == Objective.GAIN)
-        self._turns, self._surface, self._symbols = turns.astype(np.uint8), surface, header.symbols
+        self._turns, self._surface = turns.astype(np.uint8), surface
+        self._symbol_slots = np.arange(header.symbols) % max(self.used_symbols, 1)
 
     def encode(self, states: States) -> Floats:
         """Maps [N, H, W] -> symbols [N, k]. Those left over repeat the frame's start."""
-        turned = (states.reshape(len(states), -1) + self._turns) & (self._surface.levels - 1)
+        turned = (states.reshape(len(states), -1) + self._turns) & np.uint8(self._surface.levels - 1)
         frame = np.zeros((len(states), max(self.used_symbols, 1)), np.float32)
         for codebook, elements, places in self.parts:
             if places.size:
                 frame[:, places] = codebook.points[codebook.cells(turned[:, elements])]
-        return frame[:, self.decoder_tables["symbol_slots"]]
+        return frame[:, self._symbol_slots]
 
     @cached_property
     def decoder_tables(self) -> dict[str, Floats | Integers]:
@@ -182,15 +189,12 @@ class Packing:
             slots[elements.ravel()[real]] = first_slot + real
             first_slot += len(reads) * codebook.design.elements
         turns_rad = self._surface.phases_rad(self._turns).astype(np.float32)
-        repeats = np.arange(self._symbols) % max(self.used_symbols, 1)
-        return tables | {"element_slots": slots, "element_turns": turns_rad, "symbol_slots": repeats}
+        return tables | {"element_slots": slots, "element_turns": turns_rad, "symbol_slots": self._symbol_slots}
 
 
 def table_design(table: Mapping[str, Integers], index: int) -> Design:
-    levels, speeds = (
-        tuple(int(each) for each in table[name][index] if each) for name in ("levels", "speeds")
-    )
-    return Design(levels, speeds, int(table["span_percent"][index]) / 100)
+    levels, speeds = (tuple(int(each) for each in table[name][index] if each) for name in ("levels", "speeds"))
+    return Design(levels, speeds, int(table["span_percent"][index]) / 100, bool(table["horseshoe"][index]))
 
 
 def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Design, int], tuple[Design, int]]:
@@ -209,11 +213,9 @@ def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Desig
         for index, cost in zip(table["best"][at].tolist(), table["cost"][at].tolist(), strict=True)
         if index >= 0 and (design := table_design(table, index)).elements <= elements
     ]
-    mixes = []
+    mixes: list[tuple[int, int, int, tuple[Design, int], tuple[Design, int]]] = []
     # The options run from the fewest symbols per element to the most.
-    for (first, size_a, symbols_a, cost_a), (second, size_b, symbols_b, cost_b) in itertools.combinations(
-        options, 2
-    ):
+    for (first, size_a, symbols_a, cost_a), (second, size_b, symbols_b, cost_b) in itertools.combinations(options, 2):
         spare = header.symbols * size_a - elements * symbols_a
         most = min(spare // (symbols_b * size_a - symbols_a * size_b), elements // size_b)
         for groups in range(most, max(most - size_a, -1), -1):

@@ -26,6 +26,6 @@ def alpha(length: int, symbols: Array | int) -> Array | float:
 
 
 def ladder(top: int) -> list[int]:
-    """The lengths that rate control chooses from, up to and including `top`: about 19% apart."""
-    rungs = {2 * round(2 ** (step / 4)) for step in range(4, 4 * top.bit_length())}
+    """The lengths that rate control chooses from, up to and including `top`: every even one to 32, then 19% apart."""
+    rungs = {*range(4, 32, 2), *(2 * round(2 ** (step / 4)) for step in range(16, 4 * top.bit_length()))}
     return [rung for rung in sorted(rungs) if rung < top] + [top]

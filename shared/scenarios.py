@@ -20,11 +20,13 @@ Scenario = Callable[[int, Surface, float, Generator], Complexes]
 
 def gaussian(rng: Generator, *shape: int) -> Complexes:
     """Circular Gaussian values of unit power."""
-    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
+    result: Complexes = rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
+    return result
 
 
 def _phasors(rng: Generator, *shape: int) -> Complexes:
-    return np.exp(2j * np.pi * rng.random(shape))
+    result: Complexes = np.exp(2j * np.pi * rng.random(shape))
+    return result
 
 
 def _directions(rng: Generator, *shape: int) -> tuple[Floats, Floats]:
@@ -34,9 +36,7 @@ def _directions(rng: Generator, *shape: int) -> tuple[Floats, Floats]:
     return np.sin(elevation), np.sin(azimuth) * np.cos(elevation)
 
 
-def _factors(
-    gains: Complexes, surface: Surface, spacing: float, rng: Generator
-) -> tuple[Complexes, Complexes]:
+def _factors(gains: Complexes, surface: Surface, spacing: float, rng: Generator) -> tuple[Complexes, Complexes]:
     """Plane waves from random directions, along each axis: gains [N, P] -> [N, P, H] and [N, P, W]."""
     down, across = (
         np.exp(2j * np.pi * spacing * cosine[..., None] * np.arange(side))
@@ -95,9 +95,7 @@ def rich(count: int, surface: Surface, spacing: float, rng: Generator) -> Comple
 def twohop(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
     """On each hop, a line of sight (K from 0 to 12 dB) and six Gaussian paths, each 2 dB below the last."""
     profile = 10 ** (-0.2 * np.arange(6))
-    first, second = (
-        _waves(rician_gains(count, profile, (0, 12), rng), surface, spacing, rng) for _ in range(2)
-    )
+    first, second = (_waves(rician_gains(count, profile, (0, 12), rng), surface, spacing, rng) for _ in range(2))
     return first * second
 
 
@@ -135,8 +133,6 @@ def cascaded_channels(
     return SCENARIOS[scenario](count, surface, spacing, rng)
 
 
-def generate(
-    scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH
-) -> States:
+def generate(scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH) -> States:
     """`count` maps [N, H, W] of a scenario."""
     return surface.nearest_states(-np.angle(cascaded_channels(scenario, count, surface, rng, spacing)))

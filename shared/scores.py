@@ -57,4 +57,5 @@ def beam_pattern_db(states: States, surface: Surface, points: int = 256) -> Floa
     """
     size = [max(points, 2 * side) for side in surface.shape]
     field = np.fft.fft2(np.exp(1j * surface.phases_rad(states)), size) / surface.elements
-    return 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))
+    result: Floats = 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))
+    return result

@@ -25,9 +25,7 @@ class Surface:
 
     def __post_init__(self) -> None:
         if min(self.rows, self.cols) < 1 or not MIN_ELEMENTS <= self.elements <= MAX_ELEMENTS:
-            raise InputError(
-                f"a surface has {MIN_ELEMENTS} to {MAX_ELEMENTS} elements, not {self.rows}x{self.cols}"
-            )
+            raise InputError(f"a surface has {MIN_ELEMENTS} to {MAX_ELEMENTS} elements, not {self.rows}x{self.cols}")
         if not 1 <= self.bits <= MAX_BITS:
             raise InputError(f"bits must be from 1 to {MAX_BITS}, not {self.bits}")
 
@@ -58,7 +56,8 @@ class Surface:
         """The states nearest on the circle to `phases_rad` (any shape, any range)."""
         if not np.isfinite(phases_rad).all():
             raise InputError("a phase is NaN or infinite")
-        return (np.rint(phases_rad / self.step_rad) % self.levels).astype(np.uint8)
+        states: States = (np.rint(phases_rad / self.step_rad) % self.levels).astype(np.uint8)
+        return states
 
     def checked_states(self, values: NDArray[Any]) -> States:
         """`values` (any shape) as states, refusing whatever is not a state of this surface."""

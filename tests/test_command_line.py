@@ -87,19 +87,14 @@ def test_demo_runs_in_a_folder_that_has_its_own_shared_package(psilink, tmp_path
 
 def test_bench_times_psilink_beside_its_baselines(psilink, ports):
     report = psilink(f"bench --frames 50 --json --irs 127.0.0.1:{ports.irs} --bs 127.0.0.1:{ports.bs}").json
-    stages = {
-        "decoder",
-        "irs_round_trip",
-        "whole_path",
-        "decoder_paper_onnx",
-        "decoder_paper_torch",
-        "echo_stream",
-    }
+    stages = {"decoder", "irs_round_trip", "whole_path", "decoder_paper_onnx", "decoder_paper_torch", "echo_stream"}
     assert stages <= report["timings"].keys()
     assert all(0 < each["p50_us"] <= each["p99_us"] <= each["max_us"] for each in report["timings"].values())
     assert report["irs"]["peak_memory_mib"] > 10
 
 
 def test_the_client_and_the_irs_load_no_torch():
-    code = "import sys, psilink, psilink.cli.main, irs_decoder.service; psilink.Client; sys.exit('torch' in sys.modules)"
+    code = (
+        "import sys, psilink, psilink.cli.main, irs_decoder.service; psilink.Client; sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

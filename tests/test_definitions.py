@@ -33,9 +33,7 @@ def test_gain_is_averaged_over_maps_as_power(maps):
 
 def test_a_constant_guess_has_an_nmse_of_minus_six_decibels(maps):
     states = maps("uniform", 200, bits=8)
-    assert scores.nmse_db(scores.error_ratios(states, np.full_like(states, 128))) == pytest.approx(
-        -6, abs=0.05
-    )
+    assert scores.nmse_db(scores.error_ratios(states, np.full_like(states, 128))) == pytest.approx(-6, abs=0.05)
 
 
 def test_an_all_zero_map_has_no_nmse():

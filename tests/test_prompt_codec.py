@@ -79,9 +79,7 @@ def falls(values):
 
 def test_the_shipped_4x4_model(simulator, maps):
     def nmse_db(**options):
-        return simulator.send(
-            maps("uniform", 500, (4, 4), 8), bits=8, codec="prompt", seed=0, **options
-        ).nmse_db
+        return simulator.send(maps("uniform", 500, (4, 4), 8), bits=8, codec="prompt", seed=0, **options).nmse_db
 
     assert nmse_db(rate=0.5) < -8.5
     assert falls([nmse_db(rate=rate) for rate in (0.1, 0.3, 0.5, 0.7, 0.9)])

@@ -12,14 +12,9 @@ from shared.surface import Surface
 
 def test_the_shortest_sufficient_length_or_else_the_best():
     tables = np.array(
-        [
-            [[0.5, 0.85, 0.9], [0.1, 0.2, 0.3], [0.1, 0.6, 0.6]],
-            [[0.2, 0.9, 1], [0.1, 0.5, 0.8], [0.1, 0.2, 0.3]],
-        ]
+        [[[0.5, 0.85, 0.9], [0.1, 0.2, 0.3], [0.1, 0.6, 0.6]], [[0.2, 0.9, 1], [0.1, 0.5, 0.8], [0.1, 0.2, 0.3]]]
     )
-    forecasts = [
-        lambda maps, lengths, table=table: table[maps][:, np.array(lengths) // 10 - 1] for table in tables
-    ]
+    forecasts = [lambda maps, lengths, table=table: table[maps][:, np.array(lengths) // 10 - 1] for table in tables]
     control = RateControl(forecasts, [10, 20, 30], 0.8)
     choices = control.choose(np.arange(3))
     assert (choices.codec.tolist(), choices.length.tolist()) == ([1, 1, 0], [20, 30, 20])
@@ -57,9 +52,7 @@ def test_a_tighter_target_costs_more_symbols(simulator, maps):
 
 @pytest.mark.parametrize("codec", [None, "prompt"])
 def test_a_target_out_of_reach_is_reported(simulator, maps, codec):
-    delivery = simulator.send(
-        maps("uniform", 2, (4, 4)), bits=4, codec=codec, snr_db=-15, max_loss_db=0.1, seed=0
-    )
+    delivery = simulator.send(maps("uniform", 2, (4, 4)), bits=4, codec=codec, snr_db=-15, max_loss_db=0.1, seed=0)
     assert delivery.target_missed.all()
 
 

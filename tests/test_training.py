@@ -40,9 +40,7 @@ def test_training_on_a_file_makes_a_model_that_is_then_used(psilink, maps, tmp_p
 
 def test_a_run_resumed_after_ctrl_c_ends_as_an_unbroken_one(psilink, tmp_path):
     words = f"{SMALL} --steps 300 --out".split()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "psilink", *words, "broken"], stderr=subprocess.PIPE, text=True
-    )
+    process = subprocess.Popen([sys.executable, "-m", "psilink", *words, "broken"], stderr=subprocess.PIPE, text=True)
     while process.poll() is None and not (tmp_path / "broken/checkpoint.safetensors").exists():
         time.sleep(0.02)
     process.send_signal(signal.SIGINT)
@@ -71,10 +69,7 @@ def test_bad_training_options(psilink, words, cause):
 
 
 def test_validation_maps_are_never_trained_on(maps):
-    source, rng = (
-        FileSource(maps("uniform", 30).repeat(2, axis=0), Surface(16, 16, 4)),
-        np.random.default_rng(0),
-    )
+    source, rng = (FileSource(maps("uniform", 30).repeat(2, axis=0), Surface(16, 16, 4)), np.random.default_rng(0))
     trained = {each.tobytes() for each in source.batch(2000, rng)[0]}
     held_out = {each.tobytes() for states, _ in source.validation(20, rng) for each in states}
     assert (len(trained), len(held_out), trained & held_out) == (27, 3, set())

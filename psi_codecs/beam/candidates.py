@@ -45,9 +45,7 @@ class Candidates:
 
     def symbols(self, maps: Integers, chosen: Integers, length: int, emphasis: float) -> Floats:
         """The unscaled latent [n, length] of one candidate [n] of each map [n]."""
-        beams = self._stored(
-            maps, chosen, int(np.where(chosen < BENT_BEAMS, chosen, chosen - BENT_BEAMS).max()) + 1
-        )
+        beams = self._stored(maps, chosen, int(np.where(chosen < BENT_BEAMS, chosen, chosen - BENT_BEAMS).max()) + 1)
         stressed = Beams(beams.amplitude**emphasis, beams.plane, beams.bend)
         distinct = frame_symbols(stressed, self.surface.shape, chosen < BENT_BEAMS)
         return distinct[:, np.arange(length) % (2 * MAX_SAMPLES)]
@@ -118,7 +116,7 @@ def _describe(fit: Fit) -> Floats:
     firmness = (size / np.sqrt(size * size + 0.1 * total)).mean(axis=1)  # weak spots flip with any noise
     limit = aperture_of(fit.surface.shape).max_curvature + 0.5
     features = np.empty((len(power), FEATURES), np.float32)
-    columns = (
+    columns: tuple[Floats | float, ...] = (
         1,
         2 * fit.agreement - 1,
         np.log(1.002 - fit.agreement) / 2 + 1,

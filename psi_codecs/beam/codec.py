@@ -108,27 +108,18 @@ class BeamCodec(LearnedCodec):
         return loss, gain[sent].mean().item(), (forecast - gain)[sent].abs().mean().item()
 
     def _agreements(
-        self,
-        latents: Floats,
-        links: Sequence[Link],
-        states: States,
-        surface: Surface,
-        rng: np.random.Generator,
+        self, latents: Floats, links: Sequence[Link], states: States, surface: Surface, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         """Each frame's mean cosine of error [n], before and after rounding to states."""
         symbols, scored = latents.shape[1], aperture_of(surface.shape).scattered(SCORED_ELEMENTS)
         draw, decoder = random_draw(links, symbols, rng), self.decoders[self.config.tier_index(symbols)]
         assert isinstance(decoder, BeamDecoder)
-        real, imag = decode_batch(decoder, draw.receive(latents), draw.reliability, surface, scored).unbind(
-            dim=1
-        )
+        real, imag = decode_batch(decoder, draw.receive(latents), draw.reliability, surface, scored).unbind(dim=1)
         wanted = real.new_tensor(surface.phases_rad(states.reshape(len(states), -1)[:, scored]))
         power = real**2 + imag**2
         mean_power = power.mean(dim=1, keepdim=True) + 1e-6
         if surface.bits == 1:
-            smooth = (
-                torch.tanh(6 * real * torch.rsqrt(real.square().mean(1, keepdim=True) + 1e-6)) * wanted.cos()
-            )
+            smooth = torch.tanh(6 * real * torch.rsqrt(real.square().mean(1, keepdim=True) + 1e-6)) * wanted.cos()
         else:
             smooth = (real * wanted.cos() + imag * wanted.sin()) * torch.rsqrt(power + 1e-3 * mean_power)
         rounded = torch.round(torch.atan2(imag, real).detach() / surface.step_rad) * surface.step_rad

@@ -26,21 +26,12 @@ class Tier(BaseModel, frozen=True):
 class BeamConfig(BaseModel, frozen=True):
     tiers: tuple[Tier, ...] = (
         Tier(min_symbols=1, beams=1, doublings=(4, 4), series_step=None, model_error=0.005),
-        Tier(min_symbols=15, beams=2, doublings=(3, 4, 4), series_step=None, model_error=0.07),
-        Tier(min_symbols=24, beams=3, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.12),
-        Tier(
-            min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.07, emphasis=0.8
-        ),
-        Tier(min_symbols=60, beams=6, doublings=(4,) * 7, series_step=None, model_error=0.07, emphasis=0.8),
-        Tier(min_symbols=88, beams=11, doublings=(5,) * 12, series_step=None, model_error=0.05, emphasis=0.8),
-        Tier(
-            min_symbols=150,
-            beams=MAX_BEAMS,
-            doublings=(5,) * 18,
-            series_step=None,
-            model_error=0.05,
-            emphasis=0.75,
-        ),
+        Tier(min_symbols=15, beams=2, doublings=(3, 5, 5), series_step=None, model_error=0.04),
+        Tier(min_symbols=24, beams=3, doublings=(3, 4, 4, 4), series_step=0.55, model_error=0.045),
+        Tier(min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.06, emphasis=0.85),
+        Tier(min_symbols=60, beams=6, doublings=(4,) * 7, series_step=None, model_error=0.05, emphasis=0.8),
+        Tier(min_symbols=88, beams=11, doublings=(5,) * 12, series_step=None, model_error=0.02, emphasis=0.8),
+        Tier(min_symbols=150, beams=16, doublings=(5,) * 18, series_step=None, model_error=0.02, emphasis=0.75),
     )
     encoder_width: int = 32
     encoder_depth: int = 2

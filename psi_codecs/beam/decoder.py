@@ -30,9 +30,7 @@ class Gates(nn.Module):
     def forward(self, powers: Tensor, frame_powers: Tensor, position: Tensor) -> Tensor:
         """Token powers [T, 1], frame powers [1, 2] and a position embedding [T, E] -> gates [T, 1]."""
         tokens = torch.addmm(position, powers.log(), self.own_power.weight.T)
-        gates: Tensor = self.head(
-            self.block(tokens + self.frame_powers(frame_powers.clamp(1e-4, 10.0).log()))
-        )
+        gates: Tensor = self.head(self.block(tokens + self.frame_powers(frame_powers.clamp(1e-4, 10.0).log())))
         return gates
 
 
@@ -85,7 +83,8 @@ class BeamDecoder(nn.Module):
             state = state * torch.addmm(self.ungated, gates.T, self.to_entries)
         phases = torch.addmm(self.quadrature, self.beam_phases * state, self.to_terms)
         amplitudes = (state @ self.to_amplitudes).clamp(min=1e-6) ** (1 / self.finder.tier.emphasis)
-        return (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1)
+        output: Tensor = (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1)
+        return output
 
 
 def decode_batch(
@@ -97,13 +96,8 @@ def decode_batch(
 ) -> Tensor:
     """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, in torch."""
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
-    frames = np.array(
-        [combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)]
-    )
-    tables = {
-        name: torch.tensor(table, device=device)
-        for name, table in beam_tables(surface.shape, samples).items()
-    }
+    frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
+    tables = {name: torch.tensor(table, device=device) for name, table in beam_tables(surface.shape, samples).items()}
     tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
     fields: Tensor = torch.vmap(lambda frame: decoder(*frame, **tables))(
         torch.tensor(frames[:, :, None], device=device)

@@ -136,7 +136,5 @@ class BeamDraft(ForecastingDraft):
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
         shares = encoder(features, prompts.repeat(len(maps), 1)).sigmoid().numpy()
         usable = np.array([encoder.usable(length)[:tokens] for length in lengths])
-        forecasts: Floats = (
-            candidates.gains[maps, None, :tokens] * usable * shares.reshape(len(maps), -1, tokens)
-        )
+        forecasts: Floats = candidates.gains[maps, None, :tokens] * usable * shares.reshape(len(maps), -1, tokens)
         return forecasts

@@ -33,6 +33,8 @@ CHANCE_FACTOR, CHANCE_FLOOR = 8.0, 0.001
 # A bend is present if its power passes this share of the second beam's, plus a floor.
 BEND_SHARE, BEND_FLOOR = 0.75, 0.045
 
+Pulls = tuple[Tensor, Tensor]  # the weighted residual [1, 2n], and the same with I and Q swapped
+
 
 class Tables(NamedTuple):
     sample_terms: Tensor
@@ -50,6 +52,17 @@ class Tables(NamedTuple):
 def constant(value: Tensor) -> Tensor:
     """A matrix that follows its module's device, and is not stored with the weights."""
     return nn.Buffer((value if value.dtype == torch.int64 else value.float()).contiguous(), persistent=False)
+
+
+class Evidence(NamedTuple):
+    """One frame, weighted so that a wave of unit amplitude has unit energy."""
+
+    observed: Tensor  # [1, 2n]
+    weight: Tensor  # [1, 2n]
+    chance: Tensor  # [1, 1]: the power that a wave must pass to be more than noise
+    terms: Tensor  # [4T, 2n]: what each entry of the state multiplies
+    weighted_terms: Tensor
+    offsets: Tensor  # [4T, 2n]: the phase that each row has of its own
 
 
 class Layout(NamedTuple):
@@ -87,79 +100,79 @@ class BeamFinder(nn.Module):
         self.own_phases = constant(same_wave & ~is_amplitude)
         self.amplitude_to_phases = constant(same_wave & is_amplitude[:, None] & ~is_amplitude)
         self.least_scale = constant(torch.where(is_amplitude, 1, MIN_AMPLITUDE)[None])
-        self.rows_of = constant(
-            torch.arange(tier.beams + 1)[:, None, None] == wave[:, None]
-        )  # [L + 1, 4T, 1]
+        self.rows_of = constant(torch.arange(tier.beams + 1)[:, None, None] == wave[:, None])  # [L + 1, 4T, 1]
         self.angles = constant(angles[:, None])
         self.directions = constant(torch.stack([angles.cos(), angles.sin()]))
+        self.chance_floor = constant(torch.full((1, 1), CHANCE_FLOOR))
         self.add_squares = constant(torch.ones(1, 2))
 
     def forward(self, received: Tensor, reliability: Tensor, tables: Tables) -> tuple[Tensor, Tensor]:
         """A frame [1, 2n] twice -> the state [1, 4T], and the powers [1, 2] of the residual and of chance."""
-        tier = self.tier
-        # Weigh each symbol by its precision, such that a wave of unit amplitude has unit energy.
+        evidence = self._weigh(received, reliability, tables)
+        state, misfit = self._pursue(evidence, tables)
+        return state, torch.cat([misfit, evidence.chance], dim=1)
+
+    def _weigh(self, received: Tensor, reliability: Tensor, tables: Tables) -> Evidence:
         floored = reliability + 1e-6
-        precision = floored / (1 + 2e-6 + (tier.model_error - 1) * floored)
-        half_total = 0.5 * precision.sum(dim=1, keepdim=True)
-        weight = torch.sqrt(precision / half_total)
-        noise_share = 1 - tier.model_error * precision.mean(dim=1, keepdim=True)
-        chance = 2 * CHANCE_FACTOR * noise_share / half_total + CHANCE_FLOOR
-        observed = residual = received / floored * weight
+        # A symbol's precision is 1 / (1 / SNR + model error); this is that, times 1 - model error.
+        trusted = 1 - self.tier.model_error
+        precision = floored / (1 / trusted + 2e-6 - floored)
+        inverse_total = 2 / precision.sum(dim=1, keepdim=True)
+        weight = torch.sqrt(precision * inverse_total)
+        noise_share = trusted - self.tier.model_error * precision.mean(dim=1, keepdim=True)
+        chance = torch.addmm(self.chance_floor, noise_share, inverse_total, alpha=2 * CHANCE_FACTOR)
         terms = tables.sample_terms.index_select(0, self.term)
-        offsets, weighted_terms = self.offsets @ tables.sample_terms, terms * weight
+        return Evidence(
+            received / floored * weight, weight, chance, terms, terms * weight, self.offsets @ tables.sample_terms
+        )
+
+    def _pursue(self, evidence: Evidence, tables: Tables) -> tuple[Tensor, Tensor]:
+        """The state [1, 4T], with 0 for each wave that is not there, and the residual's power [1, 1]."""
+        tier, residual = self.tier, evidence.observed
         state, kept = torch.zeros_like(self.is_amplitude), self.rows_of[1]
         for wave, doublings in enumerate(tier.doublings, start=1):
             if wave <= tier.beams:
-                pull = residual * weight
+                pull = residual * evidence.weight
                 pulls = pull, pull.index_select(1, tables.swapped_pairs)
-                state, power = self._add_beam(state, wave, pulls, tables)
+                state, power = self._place_beam(state, wave, pulls, tables)
                 if wave > 1:
-                    with_it = torch.where(power > chance, kept + self.rows_of[wave], kept)
+                    with_it = torch.where(power > evidence.chance, kept + self.rows_of[wave], kept)
                     if wave == 2 and tier.bends:
-                        state, is_bent = self._add_bend(state, power, pulls, tables)
+                        state, peak = self._place_bend(state, pulls, tables)
+                        is_bent = peak * peak > BEND_SHARE * torch.maximum(power, evidence.chance) + BEND_FLOOR
                         with_it = torch.where(is_bent, kept + self.rows_of[0], with_it)
                     kept = with_it
-                scale = weighted_terms * kept
-            jacobian = torch.addmm(offsets, self.own_phases * state, terms).cos() * scale
-            state, residual = self._refine(state, jacobian, observed, doublings)
-        return state * kept.reshape(1, -1), torch.cat([residual @ residual.T, chance], dim=1)
+                scale = evidence.weighted_terms * kept
+            jacobian = torch.addmm(evidence.offsets, self.own_phases * state, evidence.terms).cos() * scale
+            if wave > 1:
+                residual = torch.addmm(evidence.observed, state * self.is_amplitude, jacobian, alpha=-1)
+            state, residual = self._refine(state, jacobian, residual, doublings)
+        return state * kept.reshape(1, -1), functional.linear(residual, residual)
 
-    def _add_beam(
-        self, state: Tensor, wave: int, pulls: tuple[Tensor, Tensor], tables: Tables
-    ) -> tuple[Tensor, Tensor]:
+    def _place_beam(self, state: Tensor, wave: int, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
         """Place the strongest beam at amplitude 0, for the next step to fit. Also returns its power [1, 1]."""
         rows = tables.beam_direct * pulls[0] + tables.beam_crossed * pulls[1]
         correlation = (rows @ tables.beam_columns).reshape(2, -1)
         power = self.add_squares @ (correlation * correlation)
-        best = power.argmax(dim=1)
+        best, first = power.argmax(dim=1), 4 * (wave + 1)
         phase_bin = (correlation.index_select(1, best).T @ self.directions).argmax(dim=1)
-        first = 4 * (wave + 1)
         state = state + (self.angles @ self.eye[first + 1, None]).index_select(0, phase_bin)
         state = torch.addmm(state, tables.beam_points.index_select(0, best), self.eye[first + 2 : first + 4])
         return state, power.index_select(1, best)
 
-    def _add_bend(
-        self, state: Tensor, beam_power: Tensor, pulls: tuple[Tensor, Tensor], tables: Tables
-    ) -> tuple[Tensor, Tensor]:
-        """Place the likeliest bend. Also returns whether it explains the residual better than a beam [1, 1]."""
+    def _place_bend(self, state: Tensor, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
+        """Place the likeliest bend. Also returns its correlation [1, 1]."""
         rows = tables.bend_direct * pulls[0] + tables.bend_crossed * pulls[1]
         correlation = (rows @ tables.bend_columns).reshape(1, -1)
         best = correlation.argmax(dim=1)
-        peak = correlation.index_select(1, best)
         state = torch.addmm(state, tables.bend_points.index_select(0, best), self.eye[1:4])
-        return state, peak * peak > BEND_SHARE * beam_power + BEND_FLOOR
+        return state, correlation.index_select(1, best)
 
-    def _refine(
-        self, state: Tensor, jacobian: Tensor, observed: Tensor, doublings: int
-    ) -> tuple[Tensor, Tensor]:
+    def _refine(self, state: Tensor, jacobian: Tensor, residual: Tensor, doublings: int) -> tuple[Tensor, Tensor]:
         """One Gauss-Newton step. Phases are solved for times their amplitude, so all rows weigh alike."""
-        residual = torch.addmm(observed, state * self.is_amplitude, jacobian, alpha=-1)
         # With N = J J^T + ridge, the change N^-1 J residual is step * the sum of (I - step * N)^n J residual.
         # `factor * power` is the next power of I - step * N; factors ride free on the products.
-        change, power = (
-            functional.linear(residual, jacobian),
-            functional.linear(jacobian, jacobian, self.diagonal),
-        )
+        change, power = (functional.linear(residual, jacobian), functional.linear(jacobian, jacobian, self.diagonal))
         step = self.tier.series_step
         if step is None:  # the Frobenius norm bounds the largest eigenvalue
             bound, step = torch.linalg.vector_norm(power, dim=(0, 1), keepdim=True) / 1.9, 1.0

@@ -36,12 +36,8 @@ class BitEncoder(Encoder):
 
     def bits(self, states: States) -> Tensor:
         """Maps [N, H, W] -> [N, L]: each element's bits, the most significant first."""
-        bits = np.unpackbits(states[..., None], axis=-1)[..., -self.config.surface.bits :].reshape(
-            len(states), -1
-        )
-        return next(self.parameters()).new_tensor(
-            np.pad(bits, [(0, 0), (0, self.config.length - bits.shape[1])])
-        )
+        bits = np.unpackbits(states[..., None], axis=-1)[..., -self.config.surface.bits :].reshape(len(states), -1)
+        return next(self.parameters()).new_tensor(np.pad(bits, [(0, 0), (0, self.config.length - bits.shape[1])]))
 
     def forward(self, bits: Tensor) -> Tensor:
         """[N, L] -> [N, k] of mean square 1."""
@@ -76,11 +72,7 @@ class BitDecoder(nn.Module):
     def forward(self, received: Tensor) -> Tensor:
         """One frame [k] -> the mean phases [1, M] or mean phasors [2, M], taking the bits as independent."""
         surface = self.config.surface
-        ones = (
-            self.probabilities(received[None])[0, : surface.elements * surface.bits]
-            .reshape(-1, surface.bits)
-            .T
-        )
+        ones = self.probabilities(received[None])[0, : surface.elements * surface.bits].reshape(-1, surface.bits).T
         worths_rad = [math.pi / 2**place for place in range(surface.bits)]
         if self.config.objective == Objective.NMSE:
             return torch.tensor([worths_rad]) @ ones
@@ -96,6 +88,7 @@ class BitCodec(PaperCodec):
     halves: ClassVar[tuple[Network, Network]]
     config: BitNetworkConfig
     encoder: BitEncoder
+    decoder: BitDecoder
 
     def __init__(self, config: BitNetworkConfig) -> None:
         super().__init__(config)
@@ -135,9 +128,7 @@ class BitCodec(PaperCodec):
         ones = self.decoder.probabilities(draw.receive(self.encoder(bits)))
         loss = functional.mse_loss(ones, bits)
         accuracy = ((ones > 0.5) == bits).float().mean().item()
-        return Outcome(
-            loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy}
-        )
+        return Outcome(loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy})
 
     def graphs(self) -> Iterator[Graph]:
         output = "phasors" if self.config.objective == Objective.GAIN else "phases_rad"
@@ -156,10 +147,7 @@ class Gapscn(BitCodec):
 
 
 class SGapscn(BitCodec):
-    name, variants = (
-        "s-gapscn",
-        ENCODER_VARIANTS | {"agsn": {"denoiser": "agsn"}, "no-jaamsn": {"denoiser": "none"}},
-    )
+    name, variants = ("s-gapscn", ENCODER_VARIANTS | {"agsn": {"denoiser": "agsn"}, "no-jaamsn": {"denoiser": "none"}})
     halves = networks.gapscn_encoder, networks.s_gapscn_decoder
 
 

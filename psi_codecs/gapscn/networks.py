@@ -12,10 +12,14 @@ def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv1d:
     return nn.Conv1d(inputs, outputs, kernel, stride, padding=kernel // 2)
 
 
-class Residual(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        update: Tensor = super().forward(input)
-        return input + update
+class Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        update: Tensor = self.layers(x)
+        return x + update
 
 
 class Gdn(nn.Module):

@@ -12,9 +12,7 @@ from psi_codecs.gapscn.networks import Residual, conv
 
 
 def _dense(inputs: int, channels: int, length: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Flatten(), nn.Linear(inputs, channels * length), nn.Unflatten(1, (channels, length))
-    )
+    return nn.Sequential(nn.Flatten(), nn.Linear(inputs, channels * length), nn.Unflatten(1, (channels, length)))
 
 
 def _relu_convs(*channels: int) -> nn.Sequential:
@@ -23,18 +21,15 @@ def _relu_convs(*channels: int) -> nn.Sequential:
 
 def _normed_convs(*channels: int) -> nn.Sequential:
     return nn.Sequential(
-        *(
-            nn.Sequential(conv(a, b, 3), nn.BatchNorm1d(b), nn.LeakyReLU(0.3))
-            for a, b in itertools.pairwise(channels)
-        )
+        *(nn.Sequential(conv(a, b, 3), nn.BatchNorm1d(b), nn.LeakyReLU(0.3)) for a, b in itertools.pairwise(channels))
     )
 
 
-class _Beside(nn.Sequential):
+class _Beside(Residual):
     """The layers' output, with their input as further channels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return torch.cat([input, super().forward(input)], dim=1)
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, self.layers(x)], dim=1)
 
 
 class _Denoise(nn.Module):
@@ -51,9 +46,7 @@ class _Denoise(nn.Module):
 
 def pscdn_encoder(config: BitNetworkConfig) -> nn.Module:
     filters = config.filters
-    return nn.Sequential(
-        _relu_convs(1, filters, filters, filters), _dense(filters * config.length, 1, config.symbols)
-    )
+    return nn.Sequential(_relu_convs(1, filters, filters, filters), _dense(filters * config.length, 1, config.symbols))
 
 
 def pscdn_decoder(config: BitNetworkConfig) -> nn.Module:
@@ -65,15 +58,11 @@ def pscdn_decoder(config: BitNetworkConfig) -> nn.Module:
 
 def csinet_encoder(config: BitNetworkConfig) -> nn.Module:
     """An approximation of Attention-CsiNet, which has no published layer table: CsiNet with CBAM."""
-    return nn.Sequential(
-        _normed_convs(1, 2), Cbam(2, config.length), _dense(2 * config.length, 1, config.symbols)
-    )
+    return nn.Sequential(_normed_convs(1, 2), Cbam(2, config.length), _dense(2 * config.length, 1, config.symbols))
 
 
 def csinet_decoder(config: BitNetworkConfig) -> nn.Module:
-    blocks = (
-        Residual(_normed_convs(2, 8, 16), Cbam(16, config.length), _normed_convs(16, 2)) for _ in range(2)
-    )
+    blocks = (Residual(_normed_convs(2, 8, 16), Cbam(16, config.length), _normed_convs(16, 2)) for _ in range(2))
     return nn.Sequential(_dense(config.symbols, 2, config.length), *blocks, conv(2, 1, 3))
 
 
@@ -88,9 +77,7 @@ class _LocalAttention(nn.Module):
         query, *others = self.project(x).chunk(3, dim=1)
         length = x.shape[2]
         keys, values = (
-            torch.stack(
-                [functional.pad(each, (1, 1))[..., shift : shift + length] for shift in range(3)], dim=1
-            )
+            torch.stack([functional.pad(each, (1, 1))[..., shift : shift + length] for shift in range(3)], dim=1)
             for each in others
         )
         weights = ((query[:, None] * keys).sum(dim=2, keepdim=True) / x.shape[1] ** 0.5).softmax(dim=1)
@@ -114,6 +101,4 @@ def saldr_decoder(config: BitNetworkConfig) -> nn.Module:
         growth = (_Beside(_normed_convs(inputs, new)) for inputs, new in ((2, 32), (34, 16), (50, 8)))
         return Residual(*growth, conv(58, 2, 1))
 
-    return nn.Sequential(
-        _dense(config.symbols, 2, config.length), *(dense_block() for _ in range(5)), conv(2, 1, 3)
-    )
+    return nn.Sequential(_dense(config.symbols, 2, config.length), *(dense_block() for _ in range(5)), conv(2, 1, 3))

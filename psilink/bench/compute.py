@@ -36,9 +36,7 @@ def time_codecs(workload: Workload, count: int) -> dict[str, Latency]:
     frame = example_frames(paper, graph.examples[0], 1)[0]
     in_onnx = OnnxGraph(export_graph(paper, graph), paper.tables().__getitem__).bind(frame.header)
     tensors = torch_inputs(paper, graph, frame)
-    shipped = Workload(
-        (), "uniform", PAPER_SURFACE, SendOptions(codec="prompt", symbols=PAPER_SYMBOLS, seed=0)
-    )
+    shipped = Workload((), "uniform", PAPER_SURFACE, SendOptions(codec="prompt", symbols=PAPER_SYMBOLS, seed=0))
 
     def paper_encoder(number: int) -> object:
         draft = paper.encoder.draft(shipped.one_map(number), PAPER_SURFACE, Link(), Objective.NMSE)
@@ -62,12 +60,9 @@ def time_scaling(
     models: Sequence[Path], scenario: str, bits: int, options: SendOptions, count: int
 ) -> dict[str, Latency]:
     """The same codec and length on larger and larger surfaces."""
-    timings = {}
+    timings: dict[str, Latency] = {}
     for side in SCALING_SIDES:
         workload = Workload(models, scenario, Surface(side, side, bits), options)
-        calls = {
-            f"decoder_{side}x{side}": workload.decode,
-            f"encoder_{side}x{side}": workload.encoder(options),
-        }
+        calls = {f"decoder_{side}x{side}": workload.decode, f"encoder_{side}x{side}": workload.encoder(options)}
         timings |= _time(calls, count // 10)
     return timings

@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+import grpc
+
 from bs_encoder.irs_link import IrsLink
 from psilink.bench import echo
 from psilink.bench.timing import Call, Latency, time_together
@@ -29,11 +31,7 @@ def time_nodes(
     ports, options = Ports.free(), model_options(models)
     with ExitStack() as stack:
         echo_port = Ports.free().bs
-        children = [
-            stack.enter_context(
-                Child("echo server", echo.__name__, [echo_port], address(LOOPBACK, echo_port))
-            )
-        ]
+        children = [stack.enter_context(Child("echo server", echo.__name__, [echo_port], address(LOOPBACK, echo_port)))]
         if irs is None:
             children.append(stack.enter_context(irs_node(ports, *options)))
             irs = children[-1].target
@@ -46,10 +44,9 @@ def time_nodes(
             wait_until_ready(children[-1])
         client = stack.enter_context(Client(bs))
         channel = stack.enter_context(open_channel(children[0].target))
-        unary = channel.unary_unary(f"/{echo.SERVICE}/Unary")
-        stream = stack.enter_context(
-            closing(LockStep[bytes, bytes](channel.stream_stream(f"/{echo.SERVICE}/Stream")))
-        )
+        echo_stream: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{echo.SERVICE}/Stream")
+        unary: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{echo.SERVICE}/Unary")
+        stream = stack.enter_context(closing(LockStep[bytes, bytes](echo_stream)))
         payload = frame_message(workload.one_frame(0), 1).SerializeToString()
         surface, send = workload.surface, workload.options
         calls: dict[str, Call] = {
@@ -64,13 +61,7 @@ def time_nodes(
         streamed = sum(len(part.states) for part in client.stream(many, surface, send))
         rate = streamed / (time.perf_counter() - start)
         status = link.status()
-    fields = (
-        "peak_memory_mib",
-        "memory_budget_mib",
-        "within_memory_budget",
-        "latency_budget_ms",
-        "frames_late",
-    )
+    fields = ("peak_memory_mib", "memory_budget_mib", "within_memory_budget", "latency_budget_ms", "frames_late")
     return NetworkReport(timings, rate, {name: getattr(status, name) for name in fields})
 
 

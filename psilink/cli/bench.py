@@ -33,20 +33,14 @@ def bench(
     codec: Annotated[str, Option(help="The codec to time.")] = "beam",
     shape: opt.Shape = "16x16",
     bits: opt.Bits = 4,
-    symbols: Annotated[
-        int | None, Option(help="Symbols per map. Default: 52, or half the elements if fewer.")
-    ] = None,
+    symbols: Annotated[int | None, Option(help="Symbols per map. Default: 52, or half the elements if fewer.")] = None,
     scenario: Annotated[str, Option(help=opt.SCENARIO_HELP)] = "multipath",
-    frames: Annotated[
-        int, Option(min=50, help="Timed calls of each decoder; slower stages take fewer.")
-    ] = 2000,
+    frames: Annotated[int, Option(min=50, help="Timed calls of each decoder; slower stages take fewer.")] = 2000,
     irs: Annotated[
-        str | None,
-        Option(envvar="PSILINK_IRS", metavar="HOST:PORT", help="Time this IRS node, and start none."),
+        str | None, Option(envvar="PSILINK_IRS", metavar="HOST:PORT", help="Time this IRS node, and start none.")
     ] = None,
     bs: Annotated[
-        str | None,
-        Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="Time this base station; needs --irs."),
+        str | None, Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="Time this base station; needs --irs.")
     ] = None,
     scaling: Annotated[bool, Option(help="Also time the codec from 16x16 to 128x128.")] = False,
     models: opt.Models = None,
@@ -65,9 +59,7 @@ def bench(
         raise InputError("--bs needs --irs, the node that it drives")
     use_one_thread()
     surface = opt.surface_of(shape, bits)
-    options = SendOptions(
-        codec=codec, symbols=min(52, surface.elements // 2) if symbols is None else symbols, seed=0
-    )
+    options = SendOptions(codec=codec, symbols=min(52, surface.elements // 2) if symbols is None else symbols, seed=0)
     workload = Workload(models or (), scenario, surface, options)
     note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
     network = time_nodes(workload, models or (), irs, bs, frames)
@@ -81,12 +73,7 @@ def bench(
             {
                 "version": 1,
                 "hardware": describe_hardware(),
-                "workload": {
-                    "codec": codec,
-                    "scenario": scenario,
-                    **vars(surface),
-                    "symbols": options.symbols,
-                },
+                "workload": {"codec": codec, "scenario": scenario, **vars(surface), "symbols": options.symbols},
                 "timings": {name: latency._asdict() for name, latency in timings.items()},
                 "streamed_maps_per_second": network.streamed_maps_per_second,
                 "ratios": ratios,

@@ -40,14 +40,10 @@ def evaluate(
     target_loss: Annotated[List, Option(help="Find the symbols needed for these losses. Default: 1.")] = None,
     frames: Annotated[int, Option(min=1, max=10**6, help="Frames a point, at least.")] = 1000,
     count: Annotated[int, Option(min=1, max=10**5, help="Maps of a scenario.")] = 500,
-    channels: Annotated[
-        Path | None, Option(help="The file's cascaded channels: complex .npy [N, H, W].")
-    ] = None,
+    channels: Annotated[Path | None, Option(help="The file's cascaded channels: complex .npy [N, H, W].")] = None,
     antennas: Annotated[int, Option(min=1, max=64, help="Base-station antennas, for mimo.")] = 4,
     users: Annotated[int, Option(min=1, max=64, help="Users, for mimo.")] = 2,
-    data_snr: Annotated[
-        float, Option(min=-50, max=100, help="The users' mean SNR with the requested maps.")
-    ] = 20,
+    data_snr: Annotated[float, Option(min=-50, max=100, help="The users' mean SNR with the requested maps.")] = 20,
     bits: opt.Bits = None,
     unit: opt.Unit = None,
     shape: opt.Shape = None,
@@ -55,9 +51,7 @@ def evaluate(
     models: opt.Models = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    out: Annotated[
-        Path | None, Option(help="Write the results as JSON. An interrupted sweep resumes.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="Write the results as JSON. An interrupted sweep resumes.")] = None,
     csv: Annotated[Path | None, Option(help="Write the points as CSV.")] = None,
     plot: Annotated[Path | None, Option(help="Draw gain loss, or NMSE if that is the objective.")] = None,
     as_json: opt.Json = False,
@@ -87,17 +81,9 @@ def evaluate(
             scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users
         )
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
-    lengths = [
-        *_values(symbols, int, "--symbols", ()),
-        *(symbols_at_rate(each, maps.surface) for each in rates),
-    ]
-    snrs_db, targets_db = (
-        _values(snr, float, "--snr", [15.0]),
-        _values(target_loss, float, "--target-loss", [1.0]),
-    )
-    kinds = itertools.product(
-        _values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db
-    )
+    lengths = [*_values(symbols, int, "--symbols", ()), *(symbols_at_rate(each, maps.surface) for each in rates)]
+    snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))
+    kinds = itertools.product(_values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db)
     links = [Link(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
     errors_db = tuple(_values(snr_error, float, "--snr-error", [0.0]))
     sweep = Sweep(maps, tuple(each.resolve() for each in models or ()), errors_db, frames, seed, data_snr)
@@ -106,9 +92,7 @@ def evaluate(
     )
 
     with tempfile.TemporaryDirectory() as scratch:
-        store = (
-            kept.with_name(f"{kept.name}.partial") if (kept := out or csv or plot) else Path(scratch, "store")
-        )
+        store = kept.with_name(f"{kept.name}.partial") if (kept := out or csv or plot) else Path(scratch, "store")
         results = summarise(list(itertools.chain(*_run(trials, store, workers, scheduler))), targets_db)
         if out:
             results.write(out)
@@ -129,9 +113,7 @@ def plot(
     out: Annotated[Path, Option(help="The picture.")],
     x: Annotated[str, Option(help="symbols, rate, elements or snr_db.")] = "symbols",
     y: Annotated[str, Option(help="A score, such as nmse_db or power_loss_db.")] = "gain_loss_db",
-    where: Annotated[
-        List, Option(metavar="FIELD=VALUE", help="Keep only such points, as in fading=block.")
-    ] = None,
+    where: Annotated[List, Option(metavar="FIELD=VALUE", help="Keep only such points, as in fading=block.")] = None,
     title: Annotated[str, Option(help="Above the panels.")] = "",
 ) -> None:
     """Draw result files."""
@@ -149,12 +131,8 @@ def plot(
 
 
 def reproduce(
-    budget: Annotated[
-        str, Option(help="quick (minutes), standard (hours) or paper (needs many machines).")
-    ] = "quick",
-    out: Annotated[Path, Option(help="The folder for results and plots. An interrupted run resumes.")] = Path(
-        "papers"
-    ),
+    budget: Annotated[str, Option(help="quick (minutes), standard (hours) or paper (needs many machines).")] = "quick",
+    out: Annotated[Path, Option(help="The folder for results and plots. An interrupted run resumes.")] = Path("papers"),
     only: Annotated[str | None, Option(help="One paper: prompt or gapscn.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -168,26 +146,18 @@ def reproduce(
     runs, halves = ([run for run in each if only in (None, run.paper)] for each in all_runs(BUDGETS[budget]))
     points = _run([*runs, *halves], out / ".runs", workers, scheduler)
     note("timing the paper-size networks")
-    claims = write_report(
-        list(zip(runs, points, strict=False)), list(itertools.chain(*points[len(runs) :])), out
-    )
-    print_table(
-        ["claim", "verdict", "measured"], ([row["claim"], row["verdict"], row["measured"]] for row in claims)
-    )
+    claims = write_report(list(zip(runs, points, strict=False)), list(itertools.chain(*points[len(runs) :])), out)
+    print_table(["claim", "verdict", "measured"], ([row["claim"], row["verdict"], row["measured"]] for row in claims))
 
 
 def _values(words: List, kind: Callable[[str], Value], option: str, default: Sequence[Value]) -> list[Value]:
     try:
         return [kind(word.strip()) for each in words or () for word in each.split(",")] or list(default)
     except ValueError:
-        raise InputError(
-            f"{option} takes numbers with commas between them, not {' '.join(words or ())!r}"
-        ) from None
+        raise InputError(f"{option} takes numbers with commas between them, not {' '.join(words or ())!r}") from None
 
 
-def _run(
-    jobs: Sequence["Job"], store: Path, workers: int | None, scheduler: str | None
-) -> list[list["Point"]]:
+def _run(jobs: Sequence["Job"], store: Path, workers: int | None, scheduler: str | None) -> list[list["Point"]]:
     from psilink.lab.jobs import run_jobs
 
     with progress_bar() as bar:
@@ -203,12 +173,7 @@ def _print_results(results: "Results") -> None:
     def score(point: "Point", name: str) -> str:
         return f"{point.scores[name].value:.2f}" if name in point.scores else ""
 
-    columns = {
-        "gain_loss_db": "loss dB",
-        "tail_loss_db": "tail dB",
-        "nmse_db": "NMSE dB",
-        "state_error_rate": "errors",
-    }
+    columns = {"gain_loss_db": "loss dB", "tail_loss_db": "tail dB", "nmse_db": "NMSE dB", "state_error_rate": "errors"}
     print_table(
         ["codec", "link", "symbols", *columns.values()],
         (

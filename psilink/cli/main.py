@@ -19,12 +19,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (send.demo, nodes.up, nodes.bs, nodes.irs):
-    app.command()(command)
+app.command()(send.demo)
+app.command()(nodes.up)
+app.command()(nodes.bs)
+app.command()(nodes.irs)
 app.command("send", help="Send maps through running nodes.")(send.send_or_simulate)
 app.command("simulate", help="Do what `send` does, in this one process.")(send.send_or_simulate)
-for command in (generate.generate, train.train, lab.evaluate, lab.plot, lab.reproduce, bench.bench):
-    app.command()(command)
+app.command()(generate.generate)
+app.command()(train.train)
+app.command()(lab.evaluate)
+app.command()(lab.plot)
+app.command()(lab.reproduce)
+app.command()(bench.bench)
 
 
 def main() -> None:

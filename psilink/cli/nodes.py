@@ -15,19 +15,10 @@ Host = Annotated[str, Option(envvar="PSILINK_HOST", help="The address to listen 
 Port = Annotated[int, Option(min=1, max=65535, envvar="PSILINK_PORT", help="The gRPC port.")]
 HttpPort = Annotated[
     int | None,
-    Option(
-        min=1,
-        max=65535,
-        envvar="PSILINK_HTTP_PORT",
-        help="Health, status and metrics. Default: the next port.",
-    ),
+    Option(min=1, max=65535, envvar="PSILINK_HTTP_PORT", help="Health, status and metrics. Default: the next port."),
 ]
-LatencyBudget = Annotated[
-    float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="The IRS's time for one frame.")
-]
-MemoryBudget = Annotated[
-    float, Option(envvar="PSILINK_MEMORY_BUDGET_MIB", help="The IRS's peak resident memory.")
-]
+LatencyBudget = Annotated[float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="The IRS's time for one frame.")]
+MemoryBudget = Annotated[float, Option(envvar="PSILINK_MEMORY_BUDGET_MIB", help="The IRS's peak resident memory.")]
 
 
 def irs(
@@ -44,13 +35,7 @@ def irs(
     from irs_decoder.service import serve
     from shared.catalog import Catalog
 
-    serve(
-        Catalog(models or ()),
-        Budgets(latency_budget_ms, memory_budget_mib),
-        host,
-        port,
-        http_port or port + 1,
-    )
+    serve(Catalog(models or ()), Budgets(latency_budget_ms, memory_budget_mib), host, port, http_port or port + 1)
 
 
 def bs(

@@ -32,8 +32,7 @@ def send_or_simulate(
     rate: Annotated[float | None, Option(help="Symbols per element.")] = None,
     symbols: Annotated[int | None, Option(help="Symbols per map.")] = None,
     max_loss: Annotated[
-        float | None,
-        Option(metavar="DB", help="Use the fewest symbols that keep this gain loss. Default: 1."),
+        float | None, Option(metavar="DB", help="Use the fewest symbols that keep this gain loss. Default: 1.")
     ] = None,
     snr: Annotated[float, Option(metavar="DB", help="Per symbol, before fading.")] = 15,
     channel: Annotated[str, Option(help="awgn, rayleigh or rician.")] = "rayleigh",
@@ -56,13 +55,7 @@ def send_or_simulate(
 
     link = Link(snr, channel, rician_k, fading, receiver)
     options = SendOptions(
-        codec=codec,
-        rate=rate,
-        symbols=symbols,
-        max_loss_db=max_loss,
-        link=link,
-        objective=objective,
-        seed=seed,
+        codec=codec, rate=rate, symbols=symbols, max_loss_db=max_loss, link=link, objective=objective, seed=seed
     )
     if out:
         check_map_output(out)
@@ -140,8 +133,7 @@ def _print_summary(delivery: "Delivery") -> None:
 
 
 def demo(
-    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("psilink-demo.png"),
-    seed: opt.Seed = 0,
+    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("psilink-demo.png"), seed: opt.Seed = 0
 ) -> None:
     """Start both nodes, send generated maps with each codec, print the scores and draw a picture."""
     import numpy as np

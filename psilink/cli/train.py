@@ -25,9 +25,7 @@ def train(
     codec: Annotated[str, Option(help="The codec to train.")] = "prompt",
     scenario: Annotated[
         str | None,
-        Option(
-            help=f"{opt.SCENARIO_HELP} Or mixed: all, on any surface. Default: multipath; for beam, mixed."
-        ),
+        Option(help=f"{opt.SCENARIO_HELP} Or mixed: all, on any surface. Default: multipath; for beam, mixed."),
     ] = None,
     shape: opt.Shape = None,
     bits: opt.Bits = None,
@@ -39,9 +37,7 @@ def train(
     learning_rate: Annotated[float | None, Option(min=1e-9, max=1, help="Adam's peak rate.")] = None,
     variant: Annotated[str | None, Option(help="An ablation from the codec's paper.")] = None,
     cr: Annotated[str, Option(help="For the GAPSCN family, symbols per bit: 1/2, 1/4 or 1/8.")] = "1/8",
-    snr: Annotated[
-        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The SNRs to train on, in dB.")
-    ] = None,
+    snr: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="The SNRs to train on, in dB.")] = None,
     channel: Annotated[list[str] | None, Option(help="Train on this channel; repeatable.")] = None,
     rate: Annotated[list[float] | None, Option(help="Train at this rate; repeatable.")] = None,
     fading: Annotated[str | None, Option(help="fast or block.")] = None,
@@ -55,7 +51,7 @@ def train(
     import torch
     from threadpoolctl import threadpool_limits
 
-    from psi_codecs.base import LearnedCodec, ModelRequest, SearchedCodec
+    from psi_codecs.base import LearnedCodec, ModelRequest, Recipe, SearchedCodec
     from psi_codecs.registry import codec_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
@@ -74,9 +70,7 @@ def train(
         scenario = "mixed"
     source = _source(file, scenario, shape, bits, unit)
     asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
-    prompts = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value
-    }
+    prompts = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value}
     bits_per_symbol = {"1/2": 2, "0.5": 2, "1/4": 4, "0.25": 4, "1/8": 8, "0.125": 8}.get(cr, 0)
     request = ModelRequest(
         source.surface, choose(Size, size), choose(Objective, objective), prompts, variant, bits_per_symbol
@@ -88,8 +82,8 @@ def train(
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()
     if isinstance(model, LearnedCodec):
-        given = {"steps": steps, "batch": batch, "learning_rate": learning_rate}
-        recipe = model.recipe(request)._replace(**{name: value for name, value in given.items() if value})
+        usual = model.recipe(request)
+        recipe = Recipe(steps or usual.steps, batch or usual.batch, learning_rate or usual.learning_rate)
         trainer = Trainer(model, source, recipe, seed, checkpoint)
         make_folder(out)
         _run(trainer)

@@ -25,14 +25,10 @@ def save_checkpoint(
         tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
     metadata = {"version": VERSION, "run": json.dumps(run), "step": str(step), "seconds": str(seconds)}
     with replacing(path) as stream:
-        stream.write(
-            safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()}, metadata)
-        )
+        stream.write(safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()}, metadata))
 
 
-def restore_checkpoint(
-    path: Path, model: nn.Module, optimiser: Optimizer, run: dict[str, Any]
-) -> tuple[int, float]:
+def restore_checkpoint(path: Path, model: nn.Module, optimiser: Optimizer, run: dict[str, Any]) -> tuple[int, float]:
     """Load the state into `model` and `optimiser`. Returns the steps done and the seconds they took."""
     try:
         with safetensors.safe_open(path, "pt") as file:

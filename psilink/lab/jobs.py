@@ -33,11 +33,7 @@ def run_jobs(
     for _ in range(len(jobs) - len(waiting)):
         on_done()
     if waiting:
-        pool = (
-            _dask_pool(scheduler)
-            if scheduler
-            else _local_pool(min(workers or os.cpu_count() or 1, len(waiting)))
-        )
+        pool = _dask_pool(scheduler) if scheduler else _local_pool(min(workers or os.cpu_count() or 1, len(waiting)))
         with pool as executor:
             futures = {executor.submit(_run_alone, job): path for path, job in waiting.items()}
             for future in as_completed(futures):

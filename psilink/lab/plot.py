@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from psilink.lab.results import Point
@@ -49,18 +50,14 @@ def plot_points(points: Sequence[Point], x: str, y: str, path: Path, title: str 
     rows = math.ceil(len(panels) / columns)
     names = list(dict.fromkeys(point.series for point in scored))
     with rc_context({"text.parse_math": False}):  # a user's names stay text
-        figure = Figure(
-            figsize=(max(5.2 * columns, 8), 4 * rows + 0.13 * len(names) + 0.6), layout="constrained"
-        )
-        lines = {}
+        figure = Figure(figsize=(max(5.2 * columns, 8), 4 * rows + 0.13 * len(names) + 0.6), layout="constrained")
+        lines: dict[str | None, Line2D] = {}
         for index, (heading, members) in enumerate(panels.items(), start=1):
             axes = figure.add_subplot(rows, columns, index, title=heading)
             _draw_panel(axes, members, names, x, y)
             lines |= {line.get_gid(): line for line in axes.lines if line.get_gid()}
         shown = [name for name in names if name in lines]
-        figure.legend(
-            [lines[name] for name in shown], shown, loc="outside lower center", ncols=2, frameon=False
-        )
+        figure.legend([lines[name] for name in shown], shown, loc="outside lower center", ncols=2, frameon=False)
         figure.suptitle(title)
         save_figure(figure, path)
 
@@ -91,7 +88,8 @@ def _draw_panel(axes: Axes, points: Sequence[Point], names: Sequence[str], x: st
             bands.append((min(ends), max(ends)))
         colour = colours[index % len(colours)]
         axes.plot(places, values, marker=MARKERS[index % len(MARKERS)], markersize=4, color=colour, gid=name)
-        axes.fill_between(places, *zip(*bands, strict=True), color=colour, alpha=0.15, linewidth=0)
+        lows, highs = zip(*bands, strict=True)
+        axes.fill_between(places, lows, highs, color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=AXIS_LABELS[x], ylabel=AXIS_LABELS.get(y, y))
     if x == "symbols":
         axes.set_xscale("log", base=2)

@@ -65,9 +65,7 @@ class Results(BaseModel, frozen=True):
     command: str = Field(default_factory=this_command)
     hardware: str = Field(default_factory=describe_hardware)
     points: list[Point] = []
-    tables: dict[
-        str, list[dict[str, Any]]
-    ] = {}  # what was worked out from the points, or measured beside them
+    tables: dict[str, list[dict[str, Any]]] = {}  # what was worked out from the points, or measured beside them
 
     @classmethod
     def read(cls, path: Path) -> "Results":

@@ -81,7 +81,7 @@ class FileSource(MapSource):
         distinct = np.unique(states, axis=0)
         if len(distinct) < 2:
             raise InputError("training needs at least two different maps, since some are kept for validation")
-        self.label = f"{len(states)} maps {surface} sha256:{hashlib.sha256(distinct).hexdigest()[:16]}"
+        self.label = f"{len(states)} maps {surface} sha256:{hashlib.sha256(distinct.data).hexdigest()[:16]}"
         self.surface = surface
         np.random.default_rng(0).shuffle(distinct)
         self._held_out, self._training = np.split(distinct, [max(int(VALIDATION_SHARE * len(distinct)), 1)])

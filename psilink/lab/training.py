@@ -30,12 +30,7 @@ class Trainer:
     """Each step's maps and draws depend on (seed, step) alone, so a resumed run ends as an unbroken one."""
 
     def __init__(
-        self,
-        codec: LearnedCodec,
-        source: MapSource,
-        recipe: Recipe,
-        seed: int,
-        checkpoint: Path | None = None,
+        self, codec: LearnedCodec, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path | None = None
     ) -> None:
         self.codec, self.recipe = codec, recipe
         self._source, self._seed, self._checkpoint = source, seed, checkpoint
@@ -69,9 +64,7 @@ class Trainer:
 
     def save(self) -> None:
         assert self._checkpoint
-        save_checkpoint(
-            self._checkpoint, self.codec, self._optimiser, self._identity, self.step, self.seconds
-        )
+        save_checkpoint(self._checkpoint, self.codec, self._optimiser, self._identity, self.step, self.seconds)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
@@ -86,11 +79,7 @@ class Trainer:
     def record(self) -> dict[str, Any]:
         """What a manifest says of this run."""
         parameters = sum(parameter.numel() for parameter in self.codec.parameters())
-        return self._run | {
-            "parameters": parameters,
-            "seconds": round(self.seconds),
-            "validation": self.validation,
-        }
+        return self._run | {"parameters": parameters, "seconds": round(self.seconds), "validation": self.validation}
 
     def _take_step(self) -> None:
         done = self.step / self.recipe.steps

@@ -27,7 +27,8 @@ def to_radians(values: NDArray[Any], unit: Unit) -> Floats:
         if not values.all():
             raise InputError("a phasor is zero, and so has no phase")
         return np.angle(values)
-    return values.astype(float) * (math.pi / 180 if unit == Unit.DEG else 1)
+    result: Floats = values.astype(float) * (math.pi / 180 if unit == Unit.DEG else 1)
+    return result
 
 
 def grid_bits(phases_rad: Floats) -> int:
@@ -56,9 +57,7 @@ def infer_unit(values: NDArray[Any], bits: int | None) -> Unit:
         return Unit.RAD
     if grid_bits(to_radians(values, Unit.DEG)) <= TELLING_BITS or _wrap_like_degrees(values):
         return Unit.DEG
-    raise InputError(
-        f"values from {low:g} to {high:g} could be radians or degrees: give --unit rad or --unit deg"
-    )
+    raise InputError(f"values from {low:g} to {high:g} could be radians or degrees: give --unit rad or --unit deg")
 
 
 def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
@@ -72,22 +71,14 @@ def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
     could_be_states = low >= 0 and high < 2 ** (bits or 1)
     if (low or high) and low % 45 == high % 45 == 0 and not (values % 45).any():
         if could_be_states:
-            raise InputError(
-                f"multiples of 45 could be degrees or {bits}-bit states: give --unit deg or --unit state"
-            )
+            raise InputError(f"multiples of 45 could be degrees or {bits}-bit states: give --unit deg or --unit state")
         return Unit.DEG
     if could_be_states:
         return Unit.STATE
-    if (
-        (low < 0 or high > 2**MAX_BITS)
-        and _wrap_like_degrees(values)
-        and ((values < 0) | (values > 255)).mean() > 0.05
-    ):
+    if (low < 0 or high > 2**MAX_BITS) and _wrap_like_degrees(values) and ((values < 0) | (values > 255)).mean() > 0.05:
         return Unit.DEG
     if bits is None:
-        raise InputError(
-            f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit"
-        )
+        raise InputError(f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit")
     raise InputError(
         f"a {bits}-bit surface has states 0 to {2**bits - 1}, but the maps hold {low:g} to {high:g}: "
         "check --bits, or give --unit"

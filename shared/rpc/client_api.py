@@ -16,9 +16,7 @@ from shared.surface import Surface
 LINK_FIELDS = [field.name for field in fields(Link)]
 
 
-def request_message(
-    states: States, surface: Surface, options: SendOptions, first_index: int
-) -> pb.SendRequest:
+def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
     settings = dict(vars(options))
     link = settings.pop("link")
     return pb.SendRequest(
@@ -59,11 +57,7 @@ def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
 
 def reply_message(delivery: Delivery) -> pb.SendReply:
     per_map = zip(
-        delivery.states,
-        delivery.receipts,
-        delivery.gains.tolist(),
-        delivery.error_ratios.tolist(),
-        strict=True,
+        delivery.states, delivery.receipts, delivery.gains.tolist(), delivery.error_ratios.tolist(), strict=True
     )
     return pb.SendReply(
         maps=[

@@ -53,9 +53,7 @@ def open_channel(target: str) -> grpc.Channel:
 
 def new_server() -> grpc.Server:
     """A server that refuses calls beyond `MAX_CALLS` and never queues them."""
-    return grpc.server(
-        ThreadPoolExecutor(MAX_CALLS), options=SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS
-    )
+    return grpc.server(ThreadPoolExecutor(MAX_CALLS), options=SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
 
 
 class LockStep(Generic[Request, Reply]):

@@ -33,16 +33,14 @@ class Channels:
         )
 
     @classmethod
-    def generate(
-        cls, count: int, surface: Surface, antennas: int, users: int, rng: np.random.Generator
-    ) -> "Channels":
+    def generate(cls, count: int, surface: Surface, antennas: int, users: int, rng: np.random.Generator) -> "Channels":
         """Each hop has a line of sight and three scattered paths. The antennas are a half-wavelength line."""
         gains = rician_gains(count, PATHS, BS_HOP_K_DB, rng)
         departures = np.exp(1j * np.pi * rng.uniform(-1, 1, (*gains.shape, 1)) * np.arange(antennas))
         to_surface = steering(gains, surface, HALF_WAVELENGTH, rng).mT @ departures
-        to_users = steering(
-            rician_gains(count * users, PATHS, USER_HOP_K_DB, rng), surface, HALF_WAVELENGTH, rng
-        ).sum(axis=1)
+        to_users = steering(rician_gains(count * users, PATHS, USER_HOP_K_DB, rng), surface, HALF_WAVELENGTH, rng).sum(
+            axis=1
+        )
         direct = DIRECT_SHARE * surface.elements * gaussian(rng, count, users, antennas)
         return cls(to_surface, to_users.reshape(count, users, -1), direct)
 

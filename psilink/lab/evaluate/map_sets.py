@@ -31,15 +31,11 @@ class MapSet:
         return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
 
 
-def from_scenario(
-    scenario: str, count: int, surface: Surface, seed: int, antennas: int, users: int
-) -> MapSet:
+def from_scenario(scenario: str, count: int, surface: Surface, seed: int, antennas: int, users: int) -> MapSet:
     rng = np.random.default_rng([seed, 0, 2])  # apart from every draw that training makes
     if scenario == MIMO:
         channels = Channels.generate(count, surface, antennas, users, rng)
-        return MapSet(
-            f"{MIMO}, {antennas} antennas, {users} users", channels.best_maps(surface), surface, channels
-        )
+        return MapSet(f"{MIMO}, {antennas} antennas, {users} users", channels.best_maps(surface), surface, channels)
     h = scenarios.cascaded_channels(scenario, count, surface, rng)
     return MapSet(scenario, surface.nearest_states(-np.angle(h)), surface, Channels.cascaded(h))
 
@@ -49,9 +45,7 @@ def from_file(path: Path, maps: Maps, channels_path: Path | None) -> MapSet:
     if channels_path:
         h = load_npy(channels_path)
         if h.dtype.kind != "c" or h.size != maps.states.size or h.shape[-2:] != maps.surface.shape:
-            raise InputError(
-                f"{channels_path} must hold complex channels {maps.states.shape}, not {h.dtype} {h.shape}"
-            )
+            raise InputError(f"{channels_path} must hold complex channels {maps.states.shape}, not {h.dtype} {h.shape}")
         if not (np.isfinite(h).all() and h.reshape(len(maps.states), -1).any(axis=1).all()):
             raise InputError(f"{channels_path} holds a channel that is NaN, infinite or all zeros")
         h = h.reshape(maps.states.shape)

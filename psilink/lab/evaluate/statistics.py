@@ -50,9 +50,7 @@ def symbols_needed(points: Sequence[Point], score: str, target_db: float) -> lis
             "high": [each.value if each.high is None else each.high for each in losses],
         }
         crossings = {name: _crossing(lengths, values, target_db) for name, values in ends.items()}
-        rows.append(
-            dict(key) | {"score": score, "target_db": target_db, **crossings, "longest_tried": lengths[-1]}
-        )
+        rows.append(dict(key) | {"score": score, "target_db": target_db, **crossings, "longest_tried": lengths[-1]})
     return rows
 
 

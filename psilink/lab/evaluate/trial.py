@@ -48,9 +48,7 @@ class Trial:
     @property
     def identity(self) -> str:
         shared = {name: value for name, value in vars(self.sweep).items() if name not in ("maps", "models")}
-        return repr(
-            (self.scheme, self.setup, self.version, self.sweep.maps.name, self.sweep.maps.digest, shared)
-        )
+        return repr((self.scheme, self.setup, self.version, self.sweep.maps.name, self.sweep.maps.digest, shared))
 
     def __call__(self) -> list[Point]:
         setup, states = self.setup, self.sweep.maps.states
@@ -59,10 +57,7 @@ class Trial:
             limits = (bound.shannon_bound(setup.surface, setup.symbols, link) for link in links)
             return [
                 self._point(
-                    bound.LABEL,
-                    "",
-                    link,
-                    {name: Estimate(value=round(value, 4)) for name, value in limit.items()},
+                    bound.LABEL, "", link, {name: Estimate(value=round(value, 4)) for name, value in limit.items()}
                 )
                 for link, limit in zip(links, limits, strict=True)
             ]
@@ -81,9 +76,7 @@ class Trial:
                 applied[row, draw, at] = self._cross(decoder, sent, setup, link, keys)
         power = self._checked_power(energy)
         return [
-            self._point(
-                encoder.label or self.scheme, setup.setting, link, self._scores(each) | {"power": power}
-            )
+            self._point(encoder.label or self.scheme, setup.setting, link, self._scores(each) | {"power": power})
             for link, each in zip(links, applied, strict=True)
         ]
 
@@ -98,9 +91,7 @@ class Trial:
                 np.linspace(0, len(states), frames, endpoint=False, dtype=int),
             )
             keys = [(self.sweep.seed, index, 0, 1) for index in range(frames)]
-            applied = self._cross(
-                decoder, self._encode(encoder, states, trying)[picks], trying, setup.link, keys
-            )
+            applied = self._cross(decoder, self._encode(encoder, states, trying)[picks], trying, setup.link, keys)
             return float(scores.gains(states[picks], applied, setup.surface).mean())
 
         return encoder.tune(states, setup, try_setting)
@@ -115,9 +106,7 @@ class Trial:
             raise InputError(f"{self.scheme} sent a symbol that is NaN or infinite")
         return sent.astype(np.float32)
 
-    def _cross(
-        self, decoder: Scheme, sent: Floats, setup: Setup, link: Link, keys: Sequence[Sequence[int]]
-    ) -> States:
+    def _cross(self, decoder: Scheme, sent: Floats, setup: Setup, link: Link, keys: Sequence[Sequence[int]]) -> States:
         draw = keyed_draw(link, setup.symbols, keys)
         applied = np.asarray(decoder.decode(draw.receive(sent), draw.reliability, setup))
         try:
@@ -159,9 +148,7 @@ class Trial:
             snr = 10 ** (self.sweep.data_snr_db / 10) / wanted.mean()
             result["power_loss_db"] = mean_estimate(got.sum(axis=2) / wanted.sum(axis=1), loss_db)
             result["spectral_efficiency"] = mean_estimate(np.log2(1 + snr * got).mean(axis=2))
-            result["requested_spectral_efficiency"] = mean_estimate(
-                np.log2(1 + snr * wanted).mean(axis=1)[None]
-            )
+            result["requested_spectral_efficiency"] = mean_estimate(np.log2(1 + snr * wanted).mean(axis=1)[None])
         return result
 
     def _point(self, series: str, setting: Any, link: Link, measured: dict[str, Estimate]) -> Point:

@@ -79,7 +79,9 @@ class Comparison:
             if not any(passed) and len(leads) >= 3 and converged
             else UNDECIDED
         )
-        measured = f"lead {', '.join(f'{lead:+.2f}' for lead in leads)} dB; {'' if converged else 'not shown '}converged"
+        measured = (
+            f"lead {', '.join(f'{lead:+.2f}' for lead in leads)} dB; {'' if converged else 'not shown '}converged"
+        )
         return _row(self.figure, self.claim, verdict, measured)
 
     def _by_seed(self, points: Sequence[Point], series: str) -> dict[int, float]:
@@ -97,16 +99,9 @@ def _row(figure: str, claim: str, verdict: str, measured: str) -> dict[str, Any]
 COMPARISONS = [
     Comparison("6", "The prompt beats no prompt across SNRs and channels", "prompt", "no prompt", half_rate),
     Comparison(
-        "6",
-        "A fixed-channel model is slightly better on its own channel",
-        "fixed channel",
-        "prompt",
-        _matched,
-        0,
+        "6", "A fixed-channel model is slightly better on its own channel", "fixed channel", "prompt", _matched, 0
     ),
-    Comparison(
-        "6", "The prompt beats a fixed-channel model off that channel", "prompt", "fixed channel", _mismatched
-    ),
+    Comparison("6", "The prompt beats a fixed-channel model off that channel", "prompt", "fixed channel", _mismatched),
     *(
         Comparison("7", claim + reading, "prompt" + reading, rival + reading, figure_7, margin_db)
         for reading in ("", BOOSTED)
@@ -117,12 +112,7 @@ COMPARISONS = [
     ),
     Comparison("9", "FiLM improves on soft prompts alone", "prompt", "soft prompt only", figure_9),
     Comparison(
-        "9",
-        "Prompting the decoder too adds little",
-        "prompt",
-        "encoder and decoder prompts",
-        figure_9,
-        AS_GOOD_DB,
+        "9", "Prompting the decoder too adds little", "prompt", "encoder and decoder prompts", figure_9, AS_GOOD_DB
     ),
     *(
         Comparison("10", f"DWCG is as good as the {rival}", "prompt", rival, figure_10, AS_GOOD_DB)

@@ -67,10 +67,7 @@ def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:
 def prompt_table() -> list[dict[str, Any]]:
     """Table I: one 4x4 map, PyTorch, one thread."""
     return _measure(
-        {
-            (module, series): _part("prompt", PROMPT_NETWORKS[series][0], module)
-            for module, series in PROMPT_ROWS
-        }
+        {(module, series): _part("prompt", PROMPT_NETWORKS[series][0], module) for module, series in PROMPT_ROWS}
     )
 
 

@@ -66,29 +66,19 @@ class Budget:
 
 
 BUDGETS = {
-    "quick": Budget(
-        Size.COMPACT, Recipe(40, 64, 1e-2), 1, Recipe(20, 16, 6e-3), Recipe(20, 16, 4e-3), 1, 100
-    ),
+    "quick": Budget(Size.COMPACT, Recipe(40, 64, 1e-2), 1, Recipe(20, 16, 6e-3), Recipe(20, 16, 4e-3), 1, 100),
     "standard": Budget(
         Size.COMPACT, Recipe(1500, 128, 1e-2), 3, Recipe(1200, 32, 6e-3), Recipe(1000, 32, 4e-3), 2, 2000
     ),
     # The papers' widths and learning rate. The prompt paper gives 10,000 epochs but no data set size,
     # so here an epoch is 10 batches; the GAPSCN paper gives 1,000 epochs of 128,000 maps.
     "paper": Budget(
-        Size.PAPER,
-        Recipe(100_000, 128, 1e-4),
-        3,
-        Recipe(100_000, 128, 1e-4),
-        Recipe(10**6, 128, 1e-4),
-        3,
-        8000,
+        Size.PAPER, Recipe(100_000, 128, 1e-4), 3, Recipe(100_000, 128, 1e-4), Recipe(10**6, 128, 1e-4), 3, 8000
     ),
 }
 
 
-def _blind_tests(
-    surface: Surface, rates: tuple[float, ...], links: Iterator[tuple[str, float]]
-) -> tuple[Prompt, ...]:
+def _blind_tests(surface: Surface, rates: tuple[float, ...], links: Iterator[tuple[str, float]]) -> tuple[Prompt, ...]:
     return tuple(
         Prompt(Link(snr_db, channel, receiver=Receiver.BLIND), symbols_at_rate(rate, surface))
         for (channel, snr_db), rate in itertools.product(links, rates)
@@ -102,16 +92,7 @@ def prompt_runs(budget: Budget, seed: int) -> Iterator[Run]:
         request = ModelRequest(SURFACE, budget.size, Objective.NMSE, VARYING | prompts, variant)
         tests = _blind_tests(SURFACE, request.prompts["rates"], itertools.product(FADING_CHANNELS, SNRS_DB))
         changes = {"alpha_raises_power": boosted}
-        return Run(
-            series + BOOSTED * boosted,
-            "prompt",
-            request,
-            budget.prompt,
-            seed,
-            tests,
-            budget.test_maps,
-            changes,
-        )
+        return Run(series + BOOSTED * boosted, "prompt", request, budget.prompt, seed, tests, budget.test_maps, changes)
 
     for series, (variant, prompts) in PROMPT_NETWORKS.items():
         yield run(series, variant, prompts)
@@ -132,16 +113,12 @@ def scaling_runs(budget: Budget) -> Iterator[Run]:
 
 def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
     """The GAPSCN paper's curves and ablations: trained on AWGN at 20 dB, tested across SNRs."""
-    for (series, (codec, variant)), bits_per_symbol in itertools.product(
-        BIT_NETWORKS.items(), BITS_PER_SYMBOL
-    ):
+    for (series, (codec, variant)), bits_per_symbol in itertools.product(BIT_NETWORKS.items(), BITS_PER_SYMBOL):
         request = ModelRequest(
             SURFACE, budget.size, Objective.NMSE, {"receiver": Receiver.BLIND}, variant, bits_per_symbol
         )
         symbols = SURFACE.elements * SURFACE.bits // bits_per_symbol
-        tests = tuple(
-            Prompt(Link(snr_db, Channel.AWGN, receiver=Receiver.BLIND), symbols) for snr_db in SNRS_DB
-        )
+        tests = tuple(Prompt(Link(snr_db, Channel.AWGN, receiver=Receiver.BLIND), symbols) for snr_db in SNRS_DB)
         yield Run(series, codec, request, budget.bits, seed, tests, budget.test_maps // 2)
 
 

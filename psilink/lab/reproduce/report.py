@@ -86,9 +86,7 @@ def write_report(
         judged = [row for each in claims.COMPARISONS if (row := each.judge(points, halves))]
         if paper == "prompt":
             table = complexity.prompt_table()
-            judged.append(
-                claims.judge_scaling([point for point in points if point.series.startswith("rate ")])
-            )
+            judged.append(claims.judge_scaling([point for point in points if point.series.startswith("rate ")]))
             judged += claims.judge_prompt_table(table)
         else:
             table = complexity.gapscn_table()

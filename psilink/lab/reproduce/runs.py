@@ -57,9 +57,7 @@ class Run:
         points = []
         for prompt in self.tests:
             with torch.no_grad():  # every network meets the same maps and the same draws
-                scores = codec.score(
-                    states, [prompt] * len(states), np.random.default_rng([TEST_SEED, 1])
-                ).scores
+                scores = codec.score(states, [prompt] * len(states), np.random.default_rng([TEST_SEED, 1])).scores
             points.append(
                 Point.on_link(
                     prompt.link,

@@ -30,7 +30,4 @@ def shannon_bound(surface: Surface, symbols: int, link: Link) -> dict[str, float
     agreement = float(np.interp(budget_bits, rates_bits, errors @ np.cos(phases_rad)))
     # For the squared error, Shannon's lower bound, less the 1/12 of a step that discrete states save.
     squared_error = math.tau / math.e * 4**-budget_bits - surface.step_rad**2 / 12
-    return {
-        "gain_loss_db": abs(decibels(agreement**2)),
-        "nmse_db": decibels(squared_error / np.mean(phases_rad**2)),
-    }
+    return {"gain_loss_db": abs(decibels(agreement**2)), "nmse_db": decibels(squared_error / np.mean(phases_rad**2))}

@@ -39,17 +39,13 @@ class Bundled(Scheme):
 
     def lengths(self, surface: Surface, asked: Sequence[int]) -> Sequence[int]:
         spans = [bundle.lengths(surface) for bundle in self._bundles]
-        return sorted(
-            {length for span in spans for length in (span if len(span) == 1 else asked) if length in span}
-        )
+        return sorted({length for span in spans for length in (span if len(span) == 1 else asked) if length in span})
 
     def encode(self, states: States, setup: Setup) -> Floats:
         return self._draft(states, setup).latents(np.arange(len(states)), setup.symbols)
 
     def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
-        header = Header(
-            self._bundle(setup).id, setup.surface, setup.symbols, setup.link.noise_power, setup.objective
-        )
+        header = Header(self._bundle(setup).id, setup.surface, setup.symbols, setup.link.noise_power, setup.objective)
         return np.stack(
             [self._decoders.decode(Frame(header, *each)) for each in zip(received, reliability, strict=True)]
         )

@@ -38,15 +38,11 @@ class Digital(Scheme):
 
     def encode(self, states: States, setup: Setup) -> Floats:
         setting: Setting = setup.setting
-        return setting.modem.transmit(
-            to_bits(self._options(states, setup)[setting.format], setting.format.widths)
-        )
+        return setting.modem.transmit(to_bits(self._options(states, setup)[setting.format], setting.format.widths))
 
     def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
         setting: Setting = setup.setting
-        return setting.format.states(
-            from_bits(setting.modem.receive(received, reliability), setting.format.widths)
-        )
+        return setting.format.states(from_bits(setting.modem.receive(received, reliability), setting.format.widths))
 
     def tune(self, states: States, setup: Setup, try_setting: TrySetting) -> Setting:
         """Screen settings from the finest quantiser down, until none could win on a perfect link."""
@@ -71,9 +67,7 @@ class Digital(Scheme):
     def _worthwhile(self, states: States, setup: Setup) -> list[tuple[float, Format]]:
         """The formats that do better than all shorter ones, each with its gain, the shortest first."""
         front: list[tuple[float, Format]] = []
-        for each, numbers in sorted(
-            self._options(states, setup).items(), key=lambda item: sum(item[0].widths)
-        ):
+        for each, numbers in sorted(self._options(states, setup).items(), key=lambda item: sum(item[0].widths)):
             if front and sum(each.widths) > _max_bits(setup):
                 break
             gain = float(scores.gains(states, each.states(numbers), setup.surface).mean())
@@ -100,7 +94,5 @@ def _modems(bits: int, setup: Setup) -> Iterator[Modem]:
     needed = 0 if setup.link.fading == Fading.BLOCK else bits / setup.symbols
     for code in ("polar", "ldpc"):
         modems = [Modem(code, depth, bits, setup.symbols) for depth in DEPTHS]
-        able = [
-            each for each in modems if each.is_possible and information_bits(setup.link, each.depth) > needed
-        ]
+        able = [each for each in modems if each.is_possible and information_bits(setup.link, each.depth) > needed]
         yield from able[:2]

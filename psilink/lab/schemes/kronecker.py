@@ -47,9 +47,9 @@ class KroneckerFormat:
                 factors[mode] = np.exp(1j * step_rad * steps[-1])
             gain = (wanted * _product(factors).conj()).mean(axis=1)
             parts[index] = gain[:, None] * _product(factors)
-            weight = np.clip(
-                np.rint((1 - np.abs(gain / gains[0])) * 2**WEIGHT_BITS), 0, 2**WEIGHT_BITS - 1
-            ) * (index > 0)
+            weight = np.clip(np.rint((1 - np.abs(gain / gains[0])) * 2**WEIGHT_BITS), 0, 2**WEIGHT_BITS - 1) * (
+                index > 0
+            )
             phases = np.column_stack([np.rint(np.angle(gain) / step_rad), *(each[:, 1:] for each in steps)])
             columns += [weight, phases % 2**self.phase_bits]
         return np.column_stack(columns).astype(np.int64)
@@ -69,21 +69,17 @@ class KroneckerFormat:
 
 def _product(factors: list[Complexes]) -> Complexes:
     """Factors [N, size] -> their Kronecker product [N, M]."""
-    return functools.reduce(
-        lambda left, right: (left[..., None] * right[:, None]).reshape(len(left), -1), factors
-    )
+    return functools.reduce(lambda left, right: (left[..., None] * right[:, None]).reshape(len(left), -1), factors)
 
 
 def _best_factor(wanted: Complexes, factors: list[Complexes], mode: int) -> Complexes:
     """The phasors [N, size] of one factor that best match `wanted` [N, M], given the others."""
-    matched = (
-        wanted
-        * _product([np.ones_like(each) if at == mode else each for at, each in enumerate(factors)]).conj()
-    )
+    matched = wanted * _product([np.ones_like(each) if at == mode else each for at, each in enumerate(factors)]).conj()
     before = math.prod(each.shape[1] for each in factors[:mode])
-    return np.exp(
+    result: Complexes = np.exp(
         1j * np.angle(matched.reshape(len(wanted), before, factors[mode].shape[1], -1).sum(axis=(1, 3)))
     )
+    return result
 
 
 def _factors_of(wave: Complexes, sizes: tuple[int, ...]) -> list[Complexes]:
@@ -123,9 +119,7 @@ def kronecker(states: States, surface: Surface, max_bits: int) -> Options:
             yield from ((each, each.quantise(wanted, terms, gains)) for each in formats)
 
 
-def _alternate(
-    target: Complexes, terms: list[list[Complexes]], field: Complexes
-) -> tuple[list[Complexes], Complexes]:
+def _alternate(target: Complexes, terms: list[list[Complexes]], field: Complexes) -> tuple[list[Complexes], Complexes]:
     """Refine `terms` in place. Returns their gains [N], and the field [N, M] that they were last fitted to.
 
     That field has the map's phases and the fit's own amplitudes, since only its phases are used.

@@ -42,9 +42,7 @@ def _log_odds(received: Floats, reliability: Floats, depth: int) -> Tensor:
     """Both [N, k] -> log(p1 / p0) of each bit [N, k * depth]."""
     trust = torch.from_numpy(reliability).clamp(1e-6, 1 - 1e-6)
     unbiased = (torch.from_numpy(received) / trust).to(torch.complex64)
-    odds: Tensor = _constellation(depth)[1](
-        unbiased, 2 * (1 - trust) / trust
-    )  # Sionna's noise is per I/Q sample
+    odds: Tensor = _constellation(depth)[1](unbiased, 2 * (1 - trust) / trust)  # Sionna's noise is per I/Q sample
     return odds
 
 
@@ -52,10 +50,7 @@ def _log_odds(received: Floats, reliability: Floats, depth: int) -> Tensor:
 def information_bits(link: Link, depth: int) -> float:
     """What one real symbol can carry to a decoder that takes its bits one at a time."""
     rng = np.random.default_rng(0)
-    bits, draw = (
-        torch.from_numpy(rng.integers(2, size=(500, 8 * depth))).float(),
-        random_draw([link] * 500, 8, rng),
-    )
+    bits, draw = (torch.from_numpy(rng.integers(2, size=(500, 8 * depth))).float(), random_draw([link] * 500, 8, rng))
     odds = _log_odds(draw.receive(_modulate(bits, depth)), draw.reliability, depth)
     return depth * (1 - functional.binary_cross_entropy_with_logits(odds, bits).item() / math.log(2))
 
@@ -75,9 +70,7 @@ def _code(kind: str, bits: int, coded_bits: int) -> tuple[Transform, Transform]:
         return encoder, decoder
     blocks = (torch.arange(1 << bits)[:, None] >> torch.arange(bits) & 1).float()
     codewords = blocks @ encoder(torch.eye(bits)) % 2
-    return encoder, lambda odds: blocks[
-        torch.cat([(part @ codewords.T).argmax(1) for part in odds.split(64)])
-    ]
+    return encoder, lambda odds: blocks[torch.cat([(part @ codewords.T).argmax(1) for part in odds.split(64)])]
 
 
 @dataclass(frozen=True)
@@ -117,22 +110,16 @@ class Modem:
     def _places(self) -> Tensor:
         """The coded bit [k * depth] that each place in the frame carries, interleaved."""
         count, _, coded_bits = self._block
-        return torch.from_numpy(
-            np.argsort(scatter(self.symbols * self.depth), kind="stable") % (count * coded_bits)
-        )
+        return torch.from_numpy(np.argsort(scatter(self.symbols * self.depth), kind="stable") % (count * coded_bits))
 
     def _scrambling(self, frames: int) -> Tensor:
         """Makes all points of the constellation equally likely, whatever the maps."""
-        return torch.from_numpy(
-            np.random.default_rng(0).integers(2, size=(frames, len(self._places)))
-        ).float()
+        return torch.from_numpy(np.random.default_rng(0).integers(2, size=(frames, len(self._places)))).float()
 
     def transmit(self, payload: States) -> Floats:
         """Bits [N, bits] -> symbols [N, k]."""
         count, bits, coded_bits = self._block
-        blocks = functional.pad(torch.from_numpy(payload).float(), (0, count * bits - self.bits)).reshape(
-            -1, bits
-        )
+        blocks = functional.pad(torch.from_numpy(payload).float(), (0, count * bits - self.bits)).reshape(-1, bits)
         coded = _code(self.code, bits, coded_bits)[0](blocks).reshape(len(payload), -1)
         return _modulate((coded[:, self._places] + self._scrambling(len(payload))) % 2, self.depth)
 

@@ -53,7 +53,8 @@ class ElementFormat:
         dropped = self.surface.bits - self.bits
         coarse = (states.reshape(len(states), -1)[:, self._sent].astype(int) + (1 << dropped >> 1)) >> dropped
         coarse %= 1 << self.bits
-        return coarse ^ coarse >> 1
+        result: Integers = coarse ^ coarse >> 1
+        return result
 
     def states(self, numbers: Integers) -> States:
         coarse = np.arange(1 << self.bits)

@@ -62,14 +62,8 @@ def make_scheme(name: str, catalog: Catalog, surface: Surface) -> Scheme:
 
         return Digital(*DIGITAL[name])
     if name == AUTO_CODEC:
-        raise InputError(
-            "evaluate compares single codecs at fixed lengths: name beam and packed in place of auto"
-        )
+        raise InputError("evaluate compares single codecs at fixed lengths: name beam and packed in place of auto")
     if name not in {bundle.codec for bundle in catalog.bundles}:
-        known = dict.fromkeys(
-            [*(bundle.codec for bundle in catalog.bundles), *DIGITAL, *SIMPLE, BOUND, *ABLATIONS]
-        )
-        raise InputError(
-            f"unknown codec {name!r}: use {', '.join(known)}, your own module:Class, or give its --model"
-        )
+        known = dict.fromkeys([*(bundle.codec for bundle in catalog.bundles), *DIGITAL, *SIMPLE, BOUND, *ABLATIONS])
+        raise InputError(f"unknown codec {name!r}: use {', '.join(known)}, your own module:Class, or give its --model")
     return bundled.Bundled(catalog, name, surface)

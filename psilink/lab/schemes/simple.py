@@ -37,14 +37,13 @@ class Analog(Scheme):
             mean_rad, spread_rad = _uniform_moments(setup)
             symbols = (phases_rad - mean_rad) / spread_rad
         frame = symbols[:, np.arange(setup.symbols) % symbols.shape[1]]
-        return frame / math.sqrt(max(np.mean(frame**2), 1))  # maps need not be uniform
+        result: Floats = frame / math.sqrt(max(np.mean(frame**2), 1))  # maps need not be uniform
+        return result
 
     def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
         surface = setup.surface
         period = surface.elements * (2 if setup.setting == "phasors" else 1)
-        means = np.array(
-            [combine_repeats(*frame, period)[0] for frame in zip(received, reliability, strict=True)]
-        )
+        means = np.array([combine_repeats(*frame, period)[0] for frame in zip(received, reliability, strict=True)])
         if setup.setting == "phasors":
             phases_rad = np.angle(means.view(np.complex64)) - math.pi / 4
         else:
