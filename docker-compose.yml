@@ -1,3 +1,5 @@
+# No TLS here: the control link is on an internal network, and the base station's ports are published
+# on 127.0.0.1 only. docs/deployment.md has the set-up for more than one machine.
 name: psilink
 
 x-node: &node
@@ -18,7 +20,7 @@ services:
   irs:
     <<: *node
     build: { <<: *build, target: irs }
-    command: [irs, --host, 0.0.0.0, --model, /models, --latency-budget-ms, "20", --memory-budget-mib, "128"]
+    command: [irs, --host, 0.0.0.0, --insecure, --model, /models, --latency-budget-ms, "20", --memory-budget-mib, "128"]
     networks: [control]
     restart: unless-stopped
     cpus: 1
@@ -27,7 +29,7 @@ services:
   bs:
     <<: *node
     build: { <<: *build, target: bs }
-    command: [bs, --host, 0.0.0.0, --model, /models, --irs, "irs:50053"]
+    command: [bs, --host, 0.0.0.0, --insecure, --model, /models, --irs, "irs:50053"]
     networks: [clients, control]
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:50052:50052"]
     restart: unless-stopped

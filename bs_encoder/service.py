@@ -1,73 +1,50 @@
-"""The base-station node: the station behind gRPC."""
+"""The base-station node: its links, its dispatcher and its two APIs, put together."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
 
-import grpc
-from prometheus_client import CollectorRegistry, Counter
-
+from bs_encoder.dispatcher import MAX_REQUESTS_PER_SURFACE, Dispatcher
+from bs_encoder.grpc_api import BaseStationService
+from bs_encoder.http_api import describe_surfaces, http_app
 from bs_encoder.irs_link import IrsLink
+from bs_encoder.monitor import Monitor
 from bs_encoder.station import BaseStation
 from shared.arrays import States
 from shared.catalog import Catalog
-from shared.errors import InputError, NodeError
 from shared.frame import Frame
 from shared.node import Node, log
-from shared.rpc import base_station_pb2 as pb
-from shared.rpc import base_station_pb2_grpc
-from shared.rpc.client_api import read_maps, read_options, reply_message
+from shared.rpc import base_station_pb2, base_station_pb2_grpc
+from shared.tls import Listening
+
+SPARE_CALLS = 52  # for idle streams and health checks, however full the surfaces' queues are
 
 
-class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
-    def __init__(self, station: BaseStation, metrics: CollectorRegistry) -> None:
-        self._station = station
-        self._maps = Counter("psilink_bs_maps", "Maps delivered", registry=metrics)
-        self._symbols = Counter("psilink_bs_symbols", "Symbols sent", registry=metrics)
-        self._seconds = Counter("psilink_bs_stage_seconds", "Time in each stage", ["stage"], registry=metrics)
-
-    def Send(self, request: pb.SendRequest, context: grpc.ServicerContext) -> pb.SendReply:
-        try:
-            states, surface = read_maps(request)
-            delivery = self._station.send(states, surface, read_options(request.options), request.first_index)
-        except InputError as error:
-            context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except NodeError as error:
-            context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-        self._maps.inc(len(states))
-        self._symbols.inc(int(delivery.symbols.sum()))
-        for stage, seconds in asdict(delivery.times).items():
-            self._seconds.labels(stage.removesuffix("_s")).inc(seconds)
-        return reply_message(delivery)
-
-    def SendStream(
-        self, request_iterator: Iterator[pb.SendRequest], context: grpc.ServicerContext
-    ) -> Iterator[pb.SendReply]:
-        for request in request_iterator:
-            yield self.Send(request, context)
-
-
-def serve(catalog: Catalog, replica: Callable[[Frame], States], irs: str, host: str, port: int, http_port: int) -> None:
+def serve(
+    catalog: Catalog, replica: Callable[[Frame], States], irs_targets: Mapping[str, str], listening: Listening
+) -> None:
     """Run a base-station node until SIGTERM or Ctrl-C. `replica` is as for `BaseStation`."""
-    node = Node(pb.DESCRIPTOR.services_by_name["BaseStation"].full_name, host, port, http_port)
+    service_name = base_station_pb2.DESCRIPTOR.services_by_name["BaseStation"].full_name
+    node = Node(service_name, listening, SPARE_CALLS + MAX_REQUESTS_PER_SURFACE * len(irs_targets))
 
-    def report(problem: str | None) -> None:
-        log.info(problem or f"connected to the IRS at {irs}")
-        node.set_problem(problem)
+    def report(name: str) -> None:
+        """The node is ready while any surface is."""
+        log.info(links[name].problem or "connected", extra={"irs": name, "address": links[name].target})
+        problems = [link.problem for link in links.values()]
+        node.set_problem(None if None in problems else problems[0])
 
-    link = IrsLink(irs, catalog.labels_by_id(), report)
-    try:
-        station = BaseStation(catalog, link.apply, replica)
+    models = catalog.labels_by_id()
+    links = {
+        name: IrsLink(target, models, listening.tls, partial(report, name)) for name, target in irs_targets.items()
+    }
+    with ExitStack() as stack:
+        for link in links.values():
+            stack.enter_context(closing(link.start()))
+        station, monitor = BaseStation(catalog, replica), Monitor(node.metrics)
         station.load_all()
-        base_station_pb2_grpc.add_BaseStationServicer_to_server(
-            BaseStationService(station, node.metrics), node.grpc_server
-        )
+        dispatcher = Dispatcher(station, links, monitor)
+        base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(dispatcher), node.grpc_server)
         node.run(
-            lambda: {
-                "irs": irs,
-                "models": catalog.labels_by_id(),
-                "maps_delivered": int(node.metrics.get_sample_value("psilink_bs_maps_total") or 0),
-                "symbols_sent": int(node.metrics.get_sample_value("psilink_bs_symbols_total") or 0),
-            }
+            http_app(dispatcher, monitor),
+            lambda: {"models": models, "surfaces": describe_surfaces(dispatcher, monitor)},
         )
-    finally:
-        link.close()

@@ -1,6 +1,5 @@
 """The base station's work, apart from any transport. `send` and `simulate` both end up here."""
 
-import threading
 import time
 from collections.abc import Callable
 
@@ -8,17 +7,20 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from bs_encoder.courier import Courier, Irs
 from bs_encoder.offer import Offer
-from bs_encoder.transmission import Plan, Transmission
+from bs_encoder.transmission import Plan, Transmission, deliver_packets
 from psi_codecs.base import Encoder
 from psi_codecs.registry import load_encoder
 from shared.arrays import States
 from shared.bundle import Bundle
 from shared.catalog import Catalog
-from shared.delivery import Delivery
+from shared.compressor import compress
+from shared.delivery import Delivery, Receipt
 from shared.errors import InputError
-from shared.frame import Ack, Frame
+from shared.frame import Frame
 from shared.options import AUTO_CODEC, SendOptions
+from shared.outcomes import NotApplied
 from shared.rate import CHOICE_SYMBOLS, ladder, symbols_at_rate
 from shared.surface import Surface
 
@@ -30,30 +32,37 @@ def use_one_thread() -> None:
 
 
 class BaseStation:
-    def __init__(self, catalog: Catalog, irs: Callable[[Frame], Ack], replica: Callable[[Frame], States]) -> None:
-        """`irs` applies a frame. `replica` only decodes one, for rate control to rehearse with."""
-        self._catalog, self._irs, self._replica = catalog, irs, replica
+    def __init__(self, catalog: Catalog, replica: Callable[[Frame], States]) -> None:
+        """`replica` decodes a frame as an IRS would, for rate control to rehearse with."""
+        self._catalog, self._replica = catalog, replica
         self._encoders: dict[str, Encoder] = {}
-        self._turn = threading.Lock()
 
     def load_all(self) -> None:
         for bundle in self._catalog.bundles:
             self._encoder(bundle)
 
-    def send(self, states: States, surface: Surface, options: SendOptions, first_index: int = 0) -> Delivery:
-        """Deliver maps [N, H, W], in order and with no other caller's maps between them."""
-        with self._turn:
-            start = time.perf_counter()
-            offers, plan = self.offers(states, surface, options)
-            drafting_s = time.perf_counter() - start
-            transmission = Transmission(offers, plan, self._irs, first_index)
-            applied, receipts = zip(*transmission.run(), strict=True)
-        transmission.times.encode_s += drafting_s
-        transmission.times.total_s = time.perf_counter() - start
-        return Delivery(surface, states, np.stack(applied), receipts, transmission.times)
+    def send(self, states: States, surface: Surface, options: SendOptions, irs: Irs, first_index: int = 0) -> Delivery:
+        """Deliver maps [N, H, W] in order, up to the first that the IRS does not apply."""
+        start, courier = time.perf_counter(), Courier(irs, surface, options, first_index)
+        with courier.timing("encode_s"):
+            if options.digital:
+                landings = deliver_packets(compress(states, surface, options.target_loss_db), courier)
+            else:
+                landings = Transmission(*self.offers(states, surface, options), courier).run()
+        applied, receipts, failure = np.empty_like(states), list[Receipt](), None
+        try:
+            for landed, receipt in landings:
+                applied[len(receipts)] = landed
+                receipts.append(receipt)
+        except NotApplied as error:
+            failure = error
+        courier.times.total_s = time.perf_counter() - start
+        return Delivery(surface, states[: len(receipts)], applied[: len(receipts)], receipts, courier.times, failure)
 
-    def offers(self, states: States, surface: Surface, options: SendOptions) -> tuple[list[Offer], Plan]:
-        """The codecs that the options allow for these maps, and the lengths."""
+    def plan(self, surface: Surface, options: SendOptions) -> tuple[Plan, list[Bundle]]:
+        """The lengths and the models that the options allow. Raises InputError if there are none."""
+        if options.digital:
+            return Plan([], 0), []
         own = [bundle.codec for bundle in self._catalog.own if bundle.fits(surface)]
         codec = options.codec or next(iter(own), AUTO_CODEC)
         if codec == AUTO_CODEC:
@@ -61,11 +70,14 @@ class BaseStation:
             bundles = [each for each in fitting if options.objective in self._encoder(each).auto_objectives]
         else:
             bundles = self._catalog.find(codec, surface)
-        plan, bundles = _plan(codec, bundles, surface, options)
+        return _plan(codec, bundles, surface, options)
+
+    def offers(self, states: States, surface: Surface, options: SendOptions) -> tuple[list[Offer], Plan]:
+        """What each codec that the options allow makes of these maps, and the lengths."""
+        plan, bundles = self.plan(surface, options)
         drafts = (self._encoder(each).draft(states, surface, options.link, options.objective) for each in bundles)
         return [
-            Offer(bundle, draft, states, surface, options, self._replica)
-            for bundle, draft in zip(bundles, drafts, strict=True)
+            Offer(*each, states, surface, options, self._replica) for each in zip(bundles, drafts, strict=True)
         ], plan
 
     def _encoder(self, bundle: Bundle) -> Encoder:

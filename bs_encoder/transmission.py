@@ -1,20 +1,18 @@
 """One batch of maps on its way: encoder, rate mask, link, IRS, and again for a map that lands badly."""
 
 import math
-import secrets
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bs_encoder.courier import Courier
 from bs_encoder.offer import Offer
 from bs_encoder.rate_control import Choices, RateControl
 from shared import scores
 from shared.arrays import Floats, Integers, States
-from shared.delivery import Receipt, StageTimes
-from shared.frame import Ack, Frame
+from shared.delivery import PACKET_CODEC, Receipt
+from shared.frame import Frame
 from shared.link import keyed_draw
 
 RESEND_MARGIN_DB = 2.0
@@ -38,11 +36,9 @@ class Shot(NamedTuple):
 
 
 class Transmission:
-    def __init__(self, offers: Sequence[Offer], plan: Plan, irs: Callable[[Frame], Ack], first_index: int) -> None:
-        self.times = StageTimes()
-        self._offers, self._plan, self._irs, self._first_index = offers, plan, irs, first_index
+    def __init__(self, offers: Sequence[Offer], plan: Plan, courier: Courier) -> None:
+        self._offers, self._plan, self._courier = offers, plan, courier
         options = offers[0].options
-        self._seed = secrets.randbits(64) if options.seed is None else options.seed
         self._target_db = options.target_loss_db
         forecasts = [offer.expected_gains for offer in offers]
         self._control = RateControl(forecasts, plan.lengths, 10 ** (-(self._target_db or 0) / 10))
@@ -55,7 +51,7 @@ class Transmission:
 
     def encode(self, maps: Integers, at_least: int = 0) -> list[Shot]:
         """Choose a codec and a length of `at_least` symbols for each of these maps, and run the encoder."""
-        with self._timing("encode_s"):
+        with self._courier.timing("encode_s"):
             if self._plan.overhead or self._target_db is not None:
                 choices = self._control.choose(maps, at_least)
             else:
@@ -69,12 +65,12 @@ class Transmission:
             return [shots[row] for row in range(len(maps))]
 
     def _deliver(self, index: int, shot: Shot) -> tuple[States, Receipt]:
-        symbols = late_frames = 0
+        symbols = frames = late_frames = 0
         missed = False
-        for frames in range(1, MAX_FRAMES + 1):
-            ack = self._transmit(shot, key=(self._seed, self._first_index + index, frames))
-            symbols += len(shot.latent) + self._plan.overhead
-            late_frames += ack.late
+        for attempt in range(1, MAX_FRAMES + 1):
+            ack, copies, late = self._courier.carry(self._through_link(shot, index, attempt), index, attempt)
+            symbols += copies * (len(shot.latent) + self._plan.overhead)
+            frames, late_frames = frames + copies, late_frames + late
             if self._target_db is None:
                 break
             offer = shot.offer
@@ -83,24 +79,20 @@ class Transmission:
             # A map that no length serves well is still sent again if it lands far below its forecast.
             badly = loss_db > max(self._target_db, expected_db) + RESEND_MARGIN_DB
             missed = badly or min(loss_db, expected_db) > self._target_db
-            if not badly or frames == MAX_FRAMES:
+            if not badly or attempt == MAX_FRAMES:
                 break
             (shot,) = self.encode(np.array([index]), math.ceil(RESEND_GROWTH * len(shot.latent)))
         return ack.states, Receipt(shot.offer.bundle.codec, symbols, frames, missed, late_frames)
 
-    def _transmit(self, shot: Shot, key: Sequence[int]) -> Ack:
+    def _through_link(self, shot: Shot, index: int, attempt: int) -> Frame:
         symbols = len(shot.latent)
-        with self._timing("link_s"):
-            draw = keyed_draw(shot.offer.options.link, symbols, [key])
-            frame = Frame(shot.offer.header(symbols), draw.receive(shot.latent)[0], draw.reliability[0])
-        with self._timing("transport_s"):
-            ack = self._irs(frame)
-        self.times.transport_s -= ack.decode_s
-        self.times.decode_s += ack.decode_s
-        return ack
+        with self._courier.timing("link_s"):
+            draw = keyed_draw(shot.offer.options.link, symbols, [self._courier.key(index, attempt)])
+            return Frame(shot.offer.header(symbols), draw.receive(shot.latent)[0], draw.reliability[0])
 
-    @contextmanager
-    def _timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        setattr(self.times, stage, getattr(self.times, stage) + time.perf_counter() - start)
+
+def deliver_packets(packets: Sequence[bytes], courier: Courier) -> Iterator[tuple[States, Receipt]]:
+    """The digital channel is reliable, so each packet lands as it was made."""
+    for index, packet in enumerate(packets):
+        ack, copies, late = courier.carry(packet, index, 1)
+        yield ack.states, Receipt(PACKET_CODEC, 8 * len(packet) * copies, copies, False, late)

@@ -1,6 +1,7 @@
 """Frames to states, with a bundle's ONNX graphs on one CPU thread."""
 
 import math
+import threading
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from shared.catalog import Catalog
 from shared.decoder_inputs import PER_FRAME, PER_STREAM, ReadFile, stream_inputs
 from shared.errors import InputError
 from shared.frame import Frame, Header
+from shared.outcomes import NotApplied, Outcome
 
 # isort: split
 import onnxruntime  # after `shared`, which turns its telemetry off
@@ -72,12 +74,18 @@ class BoundGraph:
 
 
 class Decoders:
-    """The decoders of every model in a catalog. A graph is loaded when it is first needed. Callers take turns."""
+    """The decoders of every model in a catalog. A graph is loaded when it is first needed."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._bundles = {bundle.id: bundle for bundle in catalog.bundles}
         self._graphs: dict[tuple[str, str], OnnxGraph] = {}
         self._bound: BoundGraph | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def file_bytes(self) -> int:
+        bundles = self._bundles.values()
+        return sum((each.folder / graph.file).stat().st_size for each in bundles for graph in each.manifest.decoders)
 
     def load_all(self) -> None:
         for bundle in self._bundles.values():
@@ -85,14 +93,16 @@ class Decoders:
                 self._load(bundle, each.file)
 
     def decode(self, frame: Frame) -> States:
-        if self._bound is None or self._bound.header != frame.header:
-            self._bound = self.graph_for(frame.header).bind(frame.header)
-        return self._bound.decode(frame)
+        with self._lock:
+            if self._bound is None or self._bound.header != frame.header:
+                self._bound = None  # so that two headers' tables are never held at once
+                self._bound = self._graph_for(frame.header).bind(frame.header)
+            return self._bound.decode(frame)
 
-    def graph_for(self, header: Header) -> OnnxGraph:
+    def _graph_for(self, header: Header) -> OnnxGraph:
         bundle = self._bundles.get(header.model_id)
         if bundle is None:
-            raise InputError(f"this IRS does not hold model {header.model_id!r}")
+            raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {header.model_id[:32]!r}")
         if not bundle.fits(header.surface) or header.symbols not in bundle.lengths(header.surface):
             raise InputError(f"{bundle.label} cannot decode {header.symbols} symbols for a {header.surface} surface")
         reached = [each for each in bundle.manifest.decoders if each.min_symbols <= header.symbols]

@@ -1,86 +1,114 @@
 """The IRS node: the controller behind gRPC."""
 
-from collections import Counter, deque
+import time
+from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
 
 import grpc
-import numpy as np
+from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
-from prometheus_client import CollectorRegistry, Gauge
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from irs_decoder.budgets import Budgets, peak_memory_mib
+from irs_decoder.budgets import FRAME_BASE_MIB, LOADING_FACTOR, Budgets, memory_mib, peak_memory_mib
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
+from irs_decoder.drivers.base import SurfaceDriver
+from shared.aperture import aperture_of
 from shared.catalog import Catalog
 from shared.errors import InputError
-from shared.node import Node, log
+from shared.node import LATENCY_BUCKETS_S, Node, log
+from shared.outcomes import NotApplied, Outcome
 from shared.rpc import irs_pb2, irs_pb2_grpc
-from shared.rpc.control_link import ack_message, read_frame
+from shared.rpc.control_link import read_frame
+from shared.tls import Listening
 
 LATENCY_WINDOW_FRAMES = 1000
+MAX_CALLS = 8
 
 
 class IrsService(irs_pb2_grpc.IrsServicer):
-    def __init__(self, controller: Controller, models: dict[str, str], metrics: CollectorRegistry) -> None:
-        self._controller, self._models = controller, models
-        self._frames = Counter(applied=0, late=0, refused=0)
+    def __init__(self, controller: Controller, fixed: irs_pb2.IrsStatus, registry: CollectorRegistry) -> None:
+        """`fixed` holds the fields of the status that never change."""
+        self._controller, self._fixed = controller, fixed
         self._latencies_s: deque[float] = deque(maxlen=LATENCY_WINDOW_FRAMES)
-        metrics.register(self)
-        memory = Gauge("psilink_irs_peak_memory_bytes", "Peak resident memory", registry=metrics)
-        memory.set_function(lambda: peak_memory_mib() * 2**20)
+        self._frames = Counter("psilink_irs_frames", "Frames, by outcome", ["outcome"], registry=registry)
+        self._applied = self._frames.labels(Outcome.APPLIED)
+        self._seconds = Histogram(
+            "psilink_irs_frame_seconds", "From arrival until applied", buckets=LATENCY_BUCKETS_S, registry=registry
+        )
+        peak = Gauge("psilink_irs_peak_memory_bytes", "Peak resident memory", registry=registry)
+        peak.set_function(lambda: peak_memory_mib() * 2**20)
 
     def Apply(self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
         for message in request_iterator:
+            arrival_s, sequence = time.perf_counter(), message.sequence
             try:
-                ack = self._controller.apply(read_frame(message))
-            except InputError as error:
-                self._frames["refused"] += 1
-                yield irs_pb2.Ack(sequence=message.sequence, refusal=str(error))
+                ack = self._controller.apply(
+                    read_frame(message), arrival_s, (message.session, sequence), context.is_active
+                )
+            except (NotApplied, InputError) as error:
+                outcome = error.outcome if isinstance(error, NotApplied) else Outcome.MALFORMED
+                self._frames.labels(outcome).inc()
+                if outcome != Outcome.LATE:
+                    log.warning("frame not applied", extra={"outcome": outcome, "detail": str(error)[:200]})
+                yield irs_pb2.Ack(sequence=sequence, outcome=outcome, detail=str(error)[:1000])
             else:
-                self._frames["applied"] += 1
-                self._frames["late"] += ack.late
+                self._applied.inc()
+                self._seconds.observe(ack.decode_s)
                 self._latencies_s.append(ack.decode_s)
-                yield ack_message(ack, message.sequence)
+                yield irs_pb2.Ack(
+                    sequence=sequence, outcome=Outcome.APPLIED, states=ack.states.tobytes(), decode_s=ack.decode_s
+                )
 
     def GetStatus(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> irs_pb2.IrsStatus:
         return self.status()
 
     def status(self) -> irs_pb2.IrsStatus:
-        budgets, peak_mib = self._controller.budgets, peak_memory_mib()
-        latencies_ms = 1e3 * np.sort(self._latencies_s.copy() or [0.0])
-        return irs_pb2.IrsStatus(
-            models=self._models,
-            latency_budget_ms=budgets.latency_ms,
-            memory_budget_mib=budgets.memory_mib,
-            peak_memory_mib=peak_mib,
-            within_memory_budget=peak_mib <= budgets.memory_mib,
-            frames_applied=self._frames["applied"],
-            frames_late=self._frames["late"],
-            frames_refused=self._frames["refused"],
-            latency_p50_ms=latencies_ms[len(latencies_ms) // 2],
-            latency_p99_ms=latencies_ms[len(latencies_ms) * 99 // 100],
-            latency_max_ms=latencies_ms[-1],
+        latencies_s = sorted(self._latencies_s.copy()) or [0.0]
+        counts = (
+            sample for family in self._frames.collect() for sample in family.samples if sample.name.endswith("_total")
         )
+        status = irs_pb2.IrsStatus(
+            memory_mib=memory_mib(),
+            peak_memory_mib=peak_memory_mib(),
+            frames={sample.labels["outcome"]: int(sample.value) for sample in counts},
+            latency_p50_ms=1e3 * latencies_s[len(latencies_s) // 2],
+            latency_p99_ms=1e3 * latencies_s[len(latencies_s) * 99 // 100],
+            latency_max_ms=1e3 * latencies_s[-1],
+        )
+        status.MergeFrom(self._fixed)
+        return status
 
-    def collect(self) -> Iterator[CounterMetricFamily]:
-        """The frame counters, for Prometheus."""
-        for outcome, count in self._frames.items():
-            yield CounterMetricFamily(f"psilink_irs_frames_{outcome}", f"Frames {outcome}", count)
 
-
-def serve(catalog: Catalog, budgets: Budgets, host: str, port: int, http_port: int) -> None:
+def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
-    node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, host, port, http_port)
+    node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_CALLS)
     decoders = Decoders(catalog)
+    budgets.check_room("its models", LOADING_FACTOR * decoders.file_bytes / 2**20)
     decoders.load_all()
-    service = IrsService(Controller(decoders, budgets), catalog.labels_by_id(), node.metrics)
-    irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
-    if (peak_mib := peak_memory_mib()) > budgets.memory_mib:
-        log.warning("%.0f MiB in use is over the memory budget of %g MiB", peak_mib, budgets.memory_mib)
-    node.set_problem(None)
-    node.run(
-        lambda: MessageToDict(
-            service.status(), always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-        )
+    budgets.check_room("its models", FRAME_BASE_MIB + 1)
+    max_elements = budgets.max_elements()
+    if surface := driver.surface:
+        if surface.elements > max_elements:
+            raise InputError(f"a {surface} surface does not fit the memory budget of {budgets.memory_mib:g} MiB")
+        aperture_of(surface.shape).order  # noqa: B018 (worked out now, and not during the first frame)
+    fixed = irs_pb2.IrsStatus(
+        models=catalog.labels_by_id(),
+        driver=type(driver).__name__,
+        physical=driver.physical,
+        latency_budget_ms=budgets.latency_ms,
+        memory_budget_mib=budgets.memory_mib,
+        **(vars(surface) if surface else {}),
     )
+    service = IrsService(Controller(decoders, driver, budgets.latency_ms / 1e3, max_elements), fixed, node.metrics)
+    irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
+    node.set_problem(None)
+
+    def status() -> dict[str, object]:
+        message = service.status()
+        fields = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+        return fields | {"frames": dict(message.frames)}  # as numbers, where JSON for protobuf has strings
+
+    with closing(driver):
+        node.run(FastAPI(openapi_url=None), status)

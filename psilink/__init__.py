@@ -1,6 +1,7 @@
 """psilink gets phase maps to a reflecting surface over a narrow, noisy control link.
 
-`Client` talks to running nodes, and `Simulator` does the same work in this process.
+`Client` talks to running nodes, and `Simulator` does the same work in this process. `compress` and
+`decompress` make and read packets for a reliable link.
 """
 
 from importlib import import_module
@@ -8,19 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from psilink.client import Client
+    from psilink.digital import compress, decompress
     from psilink.simulator import Simulator
     from shared.delivery import Delivery
     from shared.errors import InputError, NodeError
+    from shared.outcomes import NotApplied
 
-__all__ = ["Client", "Delivery", "InputError", "NodeError", "Simulator"]
+__all__ = ["Client", "Delivery", "InputError", "NodeError", "NotApplied", "Simulator", "compress", "decompress"]
 
 # Imported on first use, so that the command line starts quickly and an IRS needs no torch.
 _MODULES = {
     "Client": "psilink.client",
     "Simulator": "psilink.simulator",
+    "compress": "psilink.digital",
+    "decompress": "psilink.digital",
     "Delivery": "shared.delivery",
     "InputError": "shared.errors",
     "NodeError": "shared.errors",
+    "NotApplied": "shared.outcomes",
 }
 
 

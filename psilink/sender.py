@@ -1,15 +1,16 @@
 """The Python interface that the gRPC client and the simulator share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from psilink.maps.interpret import Reading, interpret
 from shared.arrays import States
 from shared.delivery import Delivery
+from shared.errors import NodeError
 from shared.link import Link
+from shared.maps.interpret import Reading, interpret
 from shared.options import SendOptions
 from shared.scores import Objective
 from shared.surface import Surface
@@ -34,28 +35,51 @@ class Sender(ABC):
         objective: str = Objective.GAIN,
         seed: int | None = None,
         first_index: int = 0,
+        lossless: bool = False,
+        drop: float = 0.0,
+        delay_ms: float = 0.0,
+        irs: str | None = None,
+        live: bool = False,
     ) -> Delivery:
         """Deliver one map [H, W] or a stack [N, H, W]. The result's `states` are uint8 [N, H, W].
 
         The values and options mean what they do on the command line. With a `seed`, map i meets the
         fading and noise of (seed, first_index + i); without one, every call draws afresh.
 
-        Raises `InputError` for maps or options that cannot be used, and `NodeError` if a node fails.
+        Raises `InputError` for maps or options that cannot be used, and `NodeError` if a node fails. If
+        a map is not applied, that is a `NotApplied` with its `outcome`, and no later map is sent.
         """
-        options = SendOptions(
-            codec=codec,
-            rate=rate,
-            symbols=symbols,
-            max_loss_db=max_loss_db,
-            link=Link(snr_db, channel, rician_k_db, fading, receiver),
-            objective=objective,
-            seed=seed,
-        )
+        options = SendOptions.from_settings(
+            codec=codec, rate=rate, symbols=symbols, max_loss_db=max_loss_db, lossless=lossless,
+            snr_db=snr_db, channel=channel, rician_k_db=rician_k_db, fading=fading, receiver=receiver,
+            objective=objective, seed=seed, drop=drop, delay_ms=delay_ms, irs=irs, live=live,
+        )  # fmt: skip
         read = interpret(np.asarray(maps), Reading(bits=bits, unit=unit))
-        return Delivery.join(list(self.stream(read.states, read.surface, options, first_index)))
+        return self.deliver(read.states, read.surface, options, first_index)
+
+    def deliver(
+        self,
+        states: States,
+        surface: Surface,
+        options: SendOptions,
+        first_index: int = 0,
+        on_batch: Callable[[int], object] = int,
+    ) -> Delivery:
+        """As `send`, for states [N, H, W]. `on_batch` hears how many maps have just landed."""
+        parts: list[Delivery] = []
+        try:
+            for part in self.stream(states, surface, options, first_index):
+                parts.append(part)
+                on_batch(len(part.states))
+                if part.failure:
+                    raise part.failure
+        except NodeError as error:
+            error.args = (f"{error} ({sum(len(part.states) for part in parts)} of {len(states)} maps confirmed)",)
+            raise
+        return Delivery.join(parts)
 
     @abstractmethod
     def stream(
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
-        """Deliver states [N, H, W] in order, yielding each batch as it lands."""
+        """Deliver states [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""

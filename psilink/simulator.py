@@ -1,16 +1,19 @@
-"""Both nodes' work in one process, with the same code and the same results."""
+"""Both nodes' work in one process, with the same code and the same results, and no budgets."""
 
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bs_encoder.station import BaseStation
-from irs_decoder.budgets import Budgets
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
+from irs_decoder.drivers.virtual import VirtualSurface
 from psilink.sender import Sender
 from shared.arrays import States
 from shared.catalog import Catalog
 from shared.delivery import Delivery, batches
+from shared.errors import InputError
+from shared.frame import Ack, AnyFrame
 from shared.options import SendOptions
 from shared.surface import Surface
 
@@ -20,10 +23,16 @@ class Simulator(Sender):
         """`models` are bundle folders to use beside the shipped ones."""
         catalog = Catalog(map(Path, models))
         decoders = Decoders(catalog)
-        self.station = BaseStation(catalog, Controller(decoders, Budgets()).apply, decoders.decode)
+        self.station = BaseStation(catalog, decoders.decode)
+        self._controller = Controller(decoders, VirtualSurface())
 
     def stream(
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
+        if options.irs is not None:
+            raise InputError("a simulation has one surface, with no name")
         for at in batches(len(states), surface):
-            yield self.station.send(states[at], surface, options, first_index + at.start)
+            yield self.station.send(states[at], surface, options, self._apply, first_index + at.start)
+
+    def _apply(self, frame: AnyFrame, surface: Surface) -> Ack:
+        return self._controller.apply(frame, time.perf_counter())

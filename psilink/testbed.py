@@ -1,39 +1,27 @@
 """Both nodes as child processes of this one."""
 
-import socket
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import grpc
 from grpc_health.v1 import health_pb2
 
 from shared.errors import NodeError
 from shared.rpc.transport import LOOPBACK, address, listen, open_channel
+from shared.tls import Tls
 
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 10
 
 
-class Ports(NamedTuple):
-    bs: int
-    bs_http: int
-    irs: int
-    irs_http: int
-
-    @classmethod
-    def following(cls, port: int) -> "Ports":
-        return cls(*range(port, port + 4))
-
-    @classmethod
-    def free(cls) -> "Ports":
-        with ExitStack() as stack:
-            held = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in cls._fields]
-            return cls(*(each.getsockname()[1] for each in held))
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(listen(LOOPBACK, 0)).getsockname()[1] for _ in range(count)]
 
 
 class Child:
@@ -41,9 +29,12 @@ class Child:
 
     def __init__(self, name: str, module: str, arguments: Sequence[object], target: str) -> None:
         self.name, self.target = name, target
+        self.tls: Tls | None = None  # to check its health with
         # -P: a folder of the user's named `shared` must not stand in for the package.
         command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        # Its options are all on its command line: a variable meant for a lone node must not reach it.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PSILINK_")}
+        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
 
     def check_running(self) -> None:
         if self.process.poll() is not None:
@@ -51,7 +42,7 @@ class Child:
 
     def is_ready(self) -> bool:
         self.check_running()
-        with open_channel(self.target) as channel:
+        with open_channel(self.target, self.tls) as channel:
             try:
                 check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
                 reply = health_pb2.HealthCheckResponse.FromString(check(b"", timeout=1))
@@ -73,20 +64,17 @@ class Child:
 
 def wait_until_ready(*children: Child) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
-    while waiting := [child.name for child in children if not child.is_ready()]:
+    waiting = list(children)
+    while waiting := [child for child in waiting if not child.is_ready()]:
         if time.monotonic() > deadline:
-            raise NodeError(f"the {waiting[0]} was not ready after {START_TIMEOUT_S} s")
+            raise NodeError(f"the {waiting[0].name} was not ready after {START_TIMEOUT_S} s")
         time.sleep(0.05)
 
 
-def irs_node(ports: Ports, *options: object) -> Child:
-    arguments = ["irs", "--host", LOOPBACK, "--port", ports.irs, "--http-port", ports.irs_http, *options]
-    return Child("IRS node", "psilink", arguments, address(LOOPBACK, ports.irs))
-
-
-def bs_node(ports: Ports, irs: str, *options: object) -> Child:
-    arguments = ["bs", "--host", LOOPBACK, "--port", ports.bs, "--http-port", ports.bs_http, "--irs", irs, *options]
-    return Child("base station", "psilink", arguments, address(LOOPBACK, ports.bs))
+def node(kind: str, ports: Sequence[int], *options: object) -> Child:
+    """A `bs` or an `irs` on loopback, with its gRPC and HTTP ports."""
+    arguments = [kind, "--port", ports[0], "--http-port", ports[1], *options]
+    return Child({"bs": "base station", "irs": "IRS node"}[kind], "psilink", arguments, address(LOOPBACK, ports[0]))
 
 
 def model_options(models: Sequence[Path]) -> list[object]:
@@ -95,12 +83,23 @@ def model_options(models: Sequence[Path]) -> list[object]:
 
 @contextmanager
 def running_nodes(
-    ports: Ports, models: Sequence[Path] = (), irs_options: Sequence[object] = ()
-) -> Iterator[tuple[Child, Child]]:
-    """The base station and the IRS on loopback, both ready."""
+    ports: Sequence[int],
+    models: Sequence[Path] = (),
+    irs_options: Sequence[object] = (),
+    drivers: Mapping[str, str] | None = None,
+) -> Iterator[list[Child]]:
+    """The base station, then an IRS for each named driver, all ready. Each takes the next two `ports`."""
     for port in ports:  # else another program's health service could pass for ours
         listen(LOOPBACK, port).close()
     options = model_options(models)
-    with irs_node(ports, *options, *irs_options) as irs, bs_node(ports, irs.target, *options) as bs:
-        wait_until_ready(irs, bs)
-        yield bs, irs
+    with ExitStack() as stack:
+        surfaces = {
+            name: stack.enter_context(node("irs", ports[2 * number :], "--surface", driver, *options, *irs_options))
+            for number, (name, driver) in enumerate((drivers or {"irs": "virtual"}).items(), start=1)
+        }
+        targets = [f"--irs={name}={irs.target}" for name, irs in surfaces.items()]
+        children = [stack.enter_context(node("bs", ports, *targets, *options)), *surfaces.values()]
+        for child in children:  # all are told to stop before any is awaited
+            stack.callback(child.process.terminate)
+        wait_until_ready(*children)
+        yield children

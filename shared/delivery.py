@@ -10,11 +10,14 @@ import numpy as np
 
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
+from shared.errors import InputError
+from shared.outcomes import NotApplied
 from shared.surface import Surface
 
 # A request may hold this much. `batches` stays well below it, so that progress shows.
 MAX_REQUEST_MAPS = 1024
 MAX_REQUEST_ELEMENTS = 262_144
+PACKET_CODEC = "packet"  # on the digital channel, where a symbol is a bit
 
 
 @dataclass
@@ -40,11 +43,15 @@ class Receipt(NamedTuple):
 
 @dataclass(frozen=True)
 class Delivery:
+    """The maps that the surface took."""
+
     surface: Surface
     requested: States  # [N, H, W]
     states: States  # [N, H, W]: what the surface took
     receipts: Sequence[Receipt]  # one for each map
     times: StageTimes
+    # Why the map after these was not applied. The maps after that one were not sent.
+    failure: NotApplied | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Delivery"]) -> "Delivery":
@@ -54,6 +61,7 @@ class Delivery:
             np.concatenate([part.states for part in parts]),
             [receipt for part in parts for receipt in part.receipts],
             StageTimes(*map(sum, zip(*(astuple(part.times) for part in parts), strict=True))),
+            parts[-1].failure,
         )
 
     @cached_property
@@ -95,6 +103,7 @@ class Delivery:
             "bits": self.surface.bits,
             "codecs": dict(Counter(receipt.codec for receipt in self.receipts)),
             "symbols": float(self.symbols.mean()),
+            **({"bytes": float(self.symbols.mean()) / 8} if self.receipts[0].codec == PACKET_CODEC else {}),
             "gain_loss_db": self.gain_loss_db,
             "worst_gain_loss_db": scores.gain_loss_db(self.gains.min(keepdims=True)),
             "nmse_db": self.nmse_db,
@@ -106,6 +115,13 @@ class Delivery:
 
     def _batches(self) -> Iterator[slice]:
         return batches(len(self.states), self.surface)
+
+
+def check_request_size(maps: int, surface: Surface) -> None:
+    if maps > MAX_REQUEST_MAPS or maps * surface.elements > MAX_REQUEST_ELEMENTS:
+        raise InputError(
+            f"a request holds at most {MAX_REQUEST_MAPS} maps and {MAX_REQUEST_ELEMENTS} elements: split it"
+        )
 
 
 def batches(count: int, surface: Surface) -> Iterator[slice]:

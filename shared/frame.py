@@ -25,10 +25,12 @@ class Frame:
     reliability: Floats  # [k] float32, in [0, 1]
 
 
+AnyFrame = Frame | bytes  # bytes: a packet, on the digital channel
+
+
 @dataclass(frozen=True)
 class Ack:
     """The IRS's answer to a frame that it applied."""
 
     states: States  # [H, W]
     decode_s: float
-    late: bool

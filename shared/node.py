@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import ssl
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +11,14 @@ from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
+from shared import tls
+from shared.http_guard import HttpGuard
 from shared.rpc.transport import address, listen, new_server
 
 STOP_GRACE_S = 1.0
+LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.25, 1)
 
 log = logging.getLogger("psilink")
 
@@ -22,20 +26,24 @@ log = logging.getLogger("psilink")
 class Node:
     """A node's two servers. It holds its ports from the start, and is not ready until told so."""
 
-    def __init__(self, service_name: str, host: str, port: int, http_port: int) -> None:
-        self.grpc_server = new_server()
-        self.metrics = CollectorRegistry()
-        self._service_name = service_name
+    def __init__(self, service_name: str, listening: tls.Listening, max_calls: int) -> None:
+        self.grpc_server, self.metrics = new_server(max_calls), CollectorRegistry()
+        ProcessCollector(registry=self.metrics)
+        self._service_name, self._listening = service_name, listening
         self._health = health.HealthServicer()
         self._problem: str | None = None
         self.set_problem("starting")
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc_server)
         names = [service_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self.grpc_server)
-        self._addresses = address(host, port), address(host, http_port)
-        listen(host, port).close()  # gRPC's own error would not say why
-        self.grpc_server.add_insecure_port(self._addresses[0])
-        self._http_socket = listen(host, http_port)
+        listen(listening.host, listening.port).close()  # gRPC's own error would not say why
+        if listening.tls:
+            self.grpc_server.add_secure_port(
+                address(listening.host, listening.port), listening.tls.server_credentials()
+            )
+        else:
+            self.grpc_server.add_insecure_port(address(listening.host, listening.port))
+        self._http_socket = listen(listening.host, listening.http_port)
 
     def set_problem(self, problem: str | None) -> None:
         """Say why the node cannot serve, or None once it can."""
@@ -44,43 +52,55 @@ class Node:
         for name in ("", self._service_name):
             self._health.set(name, statuses.NOT_SERVING if problem else statuses.SERVING)
 
-    def run(self, status: Callable[[], dict[str, Any]]) -> None:
-        """Serve until SIGTERM or Ctrl-C."""
-        config = uvicorn.Config(
-            self._http_app(status), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=1
+    def run(self, app: FastAPI, status: Callable[[], dict[str, Any]]) -> None:
+        """Serve until SIGTERM or Ctrl-C. `app` holds the node's own HTTP routes, if it has any."""
+        listening = self._listening
+        self._add_routes(app, status)
+        secure: dict[str, Any] = {}
+        if listening.tls:
+            files = {"ssl_ca_certs": tls.CA_FILE, "ssl_certfile": tls.CERTIFICATE_FILE, "ssl_keyfile": tls.KEY_FILE}
+            secure = {option: str(listening.tls.folder / name) for option, name in files.items()}
+            secure["ssl_cert_reqs"] = ssl.CERT_REQUIRED
+        guarded = HttpGuard(
+            app, None if listening.tls else {name.lower() for name in (listening.host, *listening.http_names)}
         )
+        config = uvicorn.Config(
+            guarded, log_config=None, lifespan="off", ws="none", proxy_headers=False,
+            limit_concurrency=128, timeout_graceful_shutdown=1, **secure,
+        )  # fmt: skip
         http_server = uvicorn.Server(config)
         # uvicorn raises a signal again once it has stopped; with these handlers that is a clean exit.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, http_server.handle_exit)
         self.grpc_server.start()
-        log.info("%s: gRPC on %s, HTTP on %s", self._service_name, *self._addresses)
+        ports = {"host": listening.host, "port": listening.port, "http_port": listening.http_port}
+        log.info("listening", extra={"service": self._service_name, **ports, "tls": bool(listening.tls)})
         try:
             http_server.run([self._http_socket])
         finally:
             self._health.enter_graceful_shutdown()
             self.grpc_server.stop(STOP_GRACE_S).wait()
 
-    def _http_app(self, status: Callable[[], dict[str, Any]]) -> FastAPI:
-        app = FastAPI(openapi_url=None)  # FastAPI's own docs pages load scripts from a CDN
-
+    def _add_routes(self, app: FastAPI, status: Callable[[], dict[str, Any]]) -> None:
         def readiness() -> dict[str, Any]:
             return {"ready": self._problem is None, "problem": self._problem}
 
         @app.get("/healthz")
         async def healthz() -> dict[str, bool]:
+            """Answers while the process runs."""
             return {"alive": True}
 
         @app.get("/readyz")
         async def readyz() -> Response:
+            """200 if the node can carry maps, and otherwise 503 with the reason."""
             return JSONResponse(readiness(), 503 if self._problem else 200)
 
         @app.get("/status")
         async def get_status() -> Response:
+            """Models, surfaces and counters."""
             return JSONResponse(readiness() | status())
 
         @app.get("/metrics")
         async def metrics() -> Response:
+            """For Prometheus."""
             return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
-
-        return app

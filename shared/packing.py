@@ -234,7 +234,7 @@ def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Desig
     return min(mixes)[3:]
 
 
-@cached(LRUCache(4), key=lambda header, read: header, lock=Lock())
+@cached(LRUCache(2), key=lambda header, read: header, lock=Lock())
 def packing_of(header: Header, read: Callable[[str], bytes]) -> Packing:
     """The layout for the model that `header` names, whose files `read` gives."""
     return Packing(header, _table(header.model_id, read))

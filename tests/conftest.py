@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -9,13 +10,15 @@ from hypothesis import settings
 from bs_encoder.station import use_one_thread
 from psilink import Client, Simulator
 from psilink.cli.main import main
-from psilink.testbed import Ports, running_nodes
+from psilink.testbed import free_ports, running_nodes
 from shared.scenarios import generate
 from shared.surface import Surface
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 use_one_thread()
+
+Ports = namedtuple("Ports", "bs bs_http irs irs_http")
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +29,7 @@ def simulator():
 @pytest.fixture(scope="session")
 def ports():
     """The ports of a base station and an IRS that run as processes, for tests that leave them as they were."""
-    ports = Ports.free()
+    ports = Ports(*free_ports(4))
     with running_nodes(ports):
         yield ports
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from psilink.testbed import Ports
+from psilink.testbed import free_ports
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_missed_target_warns_and_exits_3_with_the_result_kept(psilink, saved):
 
 
 def test_no_base_station_is_one_line(psilink, saved):
-    outcome = psilink(f"send few.npy --bits 4 --bs 127.0.0.1:{Ports.free().bs}")
+    outcome = psilink(f"send few.npy --bits 4 --bs 127.0.0.1:{free_ports(1)[0]}")
     assert outcome.returncode == 1
     assert "0 of 3 maps" in outcome.stderr
 
@@ -86,11 +86,15 @@ def test_demo_runs_in_a_folder_that_has_its_own_shared_package(psilink, tmp_path
 
 
 def test_bench_times_psilink_beside_its_baselines(psilink, ports):
-    report = psilink(f"bench --frames 50 --json --irs 127.0.0.1:{ports.irs} --bs 127.0.0.1:{ports.bs}").json
+    report = psilink(
+        f"bench --frames 50 --json --rate-hz 200 --plot load.png --irs 127.0.0.1:{ports.irs} --bs 127.0.0.1:{ports.bs}"
+    ).json
     stages = {"decoder", "irs_round_trip", "whole_path", "decoder_paper_onnx", "decoder_paper_torch", "echo_stream"}
     assert stages <= report["timings"].keys()
     assert all(0 < each["p50_us"] <= each["p99_us"] <= each["max_us"] for each in report["timings"].values())
     assert report["irs"]["peak_memory_mib"] > 10
+    assert sum(report["open_loop"]["outcomes"].values()) == 50
+    assert imread("load.png").std() > 0.05
 
 
 def test_the_client_and_the_irs_load_no_torch():

@@ -47,5 +47,5 @@ def test_forecasts_match_what_arrives(simulator, maps, link):
     states, surface = maps("uniform", 60, bits=2), Surface(16, 16, 2)
     options = SendOptions(codec="packed", symbols=330, link=link, seed=0)
     (offer,), _ = simulator.station.offers(states, surface, options)
-    arrived = simulator.station.send(states, surface, options).gains.mean()
+    arrived = simulator.deliver(states, surface, options).gains.mean()
     assert offer.expected_gains(np.arange(1), [330]).item() == pytest.approx(arrived, abs=0.03)

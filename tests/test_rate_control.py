@@ -69,13 +69,12 @@ class SpoilingIrs:
         self.decoders, self.frames, self.spoiled = Decoders(Catalog()), [], spoiled
 
     def send(self, states, **options):
-        return BaseStation(Catalog(), self, self.decoders.decode).send(
-            states, Surface(16, 16, 4), SendOptions(seed=0, **options)
-        )
+        station = BaseStation(Catalog(), self.decoders.decode)
+        return station.send(states, Surface(16, 16, 4), SendOptions(seed=0, **options), self)
 
-    def __call__(self, frame):
+    def __call__(self, frame, surface):
         self.frames.append(frame)
-        return Ack(self.decoders.decode(frame) ^ 8 * (len(self.frames) in self.spoiled), 0.0, False)
+        return Ack(self.decoders.decode(frame) ^ 8 * (len(self.frames) in self.spoiled), 0.0)
 
 
 def test_a_map_that_lands_badly_goes_again_before_the_next_and_all_symbols_count(maps):

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from bs_encoder.courier import Courier
 from bs_encoder.station import BaseStation
 from bs_encoder.transmission import Transmission
 from irs_decoder.decoder import Decoders
 from psilink.bench.timing import Call
+from shared.arrays import States
 from shared.catalog import Catalog
-from shared.frame import Ack, Frame
+from shared.frame import Ack, AnyFrame, Frame
 from shared.options import SendOptions
 from shared.scenarios import generate
 from shared.surface import Surface
@@ -19,16 +21,18 @@ MAX_MAPS = 256
 
 
 class Workload:
-    def __init__(self, models: Sequence[Path], scenario: str, surface: Surface, options: SendOptions) -> None:
+    def __init__(
+        self, models: Sequence[Path], scenario: str, surface: Surface, options: SendOptions, count: int = MAX_MAPS
+    ) -> None:
         self.catalog, self.surface, self.options = Catalog(models), surface, options
-        count = min(MAX_MAPS, 4 * 65_536 // surface.elements)
+        count = min(count, 4 * 65_536 // surface.elements)
         self.maps = generate(scenario, count, surface, np.random.default_rng(0))
         self.frames: list[Frame] = []
         self._decoders = Decoders(self.catalog)
-        self._station = BaseStation(self.catalog, self._record, self._decoders.decode)
-        self._station.send(self.maps, surface, options)
+        self._station = BaseStation(self.catalog, self._decoders.decode)
+        self._station.send(self.maps, surface, options, self._record)
 
-    def one_map(self, number: int) -> np.typing.NDArray[np.uint8]:
+    def one_map(self, number: int) -> States:
         """[1, H, W]"""
         return self.maps[number % len(self.maps), None]
 
@@ -44,10 +48,11 @@ class Workload:
 
         def encode(number: int) -> object:
             offers, plan = self._station.offers(self.one_map(number), self.surface, options)
-            return Transmission(offers, plan, self._record, 0).encode(np.arange(1))
+            return Transmission(offers, plan, Courier(self._record, self.surface, options, 0)).encode(np.arange(1))
 
         return encode
 
-    def _record(self, frame: Frame) -> Ack:
+    def _record(self, frame: AnyFrame, surface: Surface) -> Ack:
+        assert isinstance(frame, Frame)
         self.frames.append(frame)
-        return Ack(self._decoders.decode(frame), 0.0, False)
+        return Ack(self._decoders.decode(frame), 0.0)

@@ -1,32 +1,28 @@
 """`psilink bench`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note, print_json, print_table
+from shared.errors import InputError
 
 LABELS = {
     "decoder": "decoder",
     "decoder_prompt_4x4": "shipped 4x4 prompt decoder",
-    "decoder_paper_onnx": "baseline: paper-size decoder, ONNX Runtime",
-    "decoder_paper_torch": "baseline: paper-size decoder, PyTorch",
+    "decoder_paper_onnx": "baseline: paper-size decoder, ONNX",
+    "decoder_paper_torch": "baseline: paper-size decoder, torch",
     "encoder": "encoder",
     "encoder_rate_control": "encoder with rate control",
-    "encoder_paper_torch": "baseline: paper-size encoder, PyTorch",
+    "encoder_paper_torch": "baseline: paper-size encoder, torch",
     "irs_round_trip": "IRS node over gRPC",
     "echo_stream": "baseline: gRPC echo, open stream",
     "whole_path": "client to surface and back",
     "echo_unary": "baseline: gRPC echo, unary",
 }
-# Ratios of medians: name -> (numerator, denominator).
-RATIOS = {
-    "paper_decoder_over_decoder": ("decoder_paper_onnx", "decoder"),
-    "paper_decoder_over_prompt_4x4": ("decoder_paper_onnx", "decoder_prompt_4x4"),
-    "paper_encoder_over_rate_control": ("encoder_paper_torch", "encoder_rate_control"),
-    "irs_round_trip_over_echo": ("irs_round_trip", "echo_stream"),
-}
+Address = Option(metavar="HOST:PORT", help="Time this node, and start none. --bs needs --irs.")
 
 
 def bench(
@@ -36,59 +32,96 @@ def bench(
     symbols: Annotated[int | None, Option(help="Symbols per map. Default: 52, or half the elements if fewer.")] = None,
     scenario: Annotated[str, Option(help=opt.SCENARIO_HELP)] = "multipath",
     frames: Annotated[int, Option(min=50, help="Timed calls of each decoder; slower stages take fewer.")] = 2000,
-    irs: Annotated[
-        str | None, Option(envvar="PSILINK_IRS", metavar="HOST:PORT", help="Time this IRS node, and start none.")
+    irs: Annotated[str | None, Address] = None,
+    bs: Annotated[str | None, Address] = None,
+    move_surface: Annotated[bool, Option("--move-surface", help="Go on if the IRS drives real hardware.")] = False,
+    scaling: Annotated[bool, Option("--scaling", help="Also time the codec from 16x16 to 128x128.")] = False,
+    rate_hz: Annotated[
+        float | None, Option(min=0.1, max=1e5, help="Also send --frames maps at this fixed rate.")
     ] = None,
-    bs: Annotated[
-        str | None, Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="Time this base station; needs --irs.")
-    ] = None,
-    scaling: Annotated[bool, Option(help="Also time the codec from 16x16 to 128x128.")] = False,
+    plot: Annotated[Path | None, Option(help="Draw the latencies of --rate-hz here.")] = None,
+    soak: Annotated[int | None, Option(min=1, metavar="FRAMES", help="Also send this many in mixed shapes.")] = None,
     models: opt.Models = None,
+    tls: opt.TlsFolder = None,
     as_json: opt.Json = False,
 ) -> None:
     """Time the decoder, the IRS node and the whole path, beside their baselines."""
     from bs_encoder.station import use_one_thread
-    from psilink.bench.compute import time_codecs, time_scaling
-    from psilink.bench.network import time_nodes
+    from psilink.bench import compute, load, network
+    from psilink.bench.soak import run_soak
     from psilink.bench.workload import Workload
     from psilink.hardware import describe_hardware
-    from shared.errors import InputError
+    from psilink.picture import check_picture_output
     from shared.options import SendOptions
 
-    if bs and not irs:
-        raise InputError("--bs needs --irs, the node that it drives")
+    if plot:
+        check_picture_output(plot)
+        if not rate_hz:
+            raise InputError("--plot needs --rate-hz")
     use_one_thread()
-    surface = opt.surface_of(shape, bits)
+    surface, models = opt.surface_of(shape, bits), models or []
     options = SendOptions(codec=codec, symbols=min(52, surface.elements // 2) if symbols is None else symbols, seed=0)
-    workload = Workload(models or (), scenario, surface, options)
-    note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
-    network = time_nodes(workload, models or (), irs, bs, frames)
-    timings = time_codecs(workload, frames) | network.timings
+    workload = Workload(models, scenario, surface, options)
+    report: dict[str, Any] = {
+        "version": 1,
+        "hardware": describe_hardware(),
+        "workload": {"codec": codec, "scenario": scenario, **vars(surface), "symbols": options.symbols},
+    }
+    with network.connected(network.Targets(irs, bs, tls, models, move_surface)) as (link, client):
+        note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
+        timings, report["streamed_maps_per_second"] = network.time_nodes(workload, link, client, frames)
+        if rate_hz:
+            shots = load.run_load(workload, client, rate_hz, frames)
+            report["open_loop"] = load.summarise_load(shots, rate_hz)
+            if plot:
+                load.draw_load(shots, rate_hz, plot)
+        if soak:
+            report["soak"] = run_soak(link, models, soak)
+        status = link.status()
+    report["irs"] = {
+        name: getattr(status, name) for name in ("peak_memory_mib", "memory_budget_mib", "latency_budget_ms")
+    }
+    report["irs"]["frames"] = dict(status.frames)
+    timings = compute.time_codecs(workload, frames) | timings
     if scaling:
-        timings |= time_scaling(models or (), scenario, surface.bits, options, frames)
-    ratios = {name: timings[over].p50_us / timings[under].p50_us for name, (over, under) in RATIOS.items()}
-    ratios["streamed_over_single_maps"] = network.streamed_maps_per_second / timings["whole_path"].per_second
+        timings |= compute.time_scaling(models, scenario, surface.bits, options, frames)
+    report["timings"] = {name: latency._asdict() for name, latency in timings.items()}
+    report["ratios"] = _ratios(report)
     if as_json:
-        print_json(
-            {
-                "version": 1,
-                "hardware": describe_hardware(),
-                "workload": {"codec": codec, "scenario": scenario, **vars(surface), "symbols": options.symbols},
-                "timings": {name: latency._asdict() for name, latency in timings.items()},
-                "streamed_maps_per_second": network.streamed_maps_per_second,
-                "ratios": ratios,
-                "irs": network.irs,
-            }
-        )
-        return
+        print_json(report)
+    else:
+        _print_report(report)
+
+
+def _ratios(report: dict[str, Any]) -> dict[str, float]:
+    timings = report["timings"]
+    p50 = {name: each["p50_us"] for name, each in timings.items()}
+    return {
+        "paper_decoder_over_decoder": p50["decoder_paper_onnx"] / p50["decoder"],
+        "paper_decoder_over_prompt_4x4": p50["decoder_paper_onnx"] / p50["decoder_prompt_4x4"],
+        "paper_encoder_over_rate_control": p50["encoder_paper_torch"] / p50["encoder_rate_control"],
+        "irs_round_trip_over_echo": p50["irs_round_trip"] / p50["echo_stream"],
+        "irs_round_trip_p99_over_p50": timings["irs_round_trip"]["p99_us"] / p50["irs_round_trip"],
+        "whole_path_over_encoder_and_3_echoes": p50["whole_path"] / (p50["encoder"] + 3 * p50["echo_unary"]),
+        "streamed_over_single_maps": report["streamed_maps_per_second"] / timings["whole_path"]["per_second"],
+    }
+
+
+def _print_report(report: dict[str, Any]) -> None:
     rows = (
-        [LABELS.get(name, name.replace("_", " ")), *(f"{value:,.0f}" for value in each)]
-        for name, each in timings.items()
+        [LABELS.get(name, name.replace("_", " ")), *(f"{value:,.0f}" for value in each.values())]
+        for name, each in report["timings"].items()
     )
     print_table(["", "p50 us", "p99 us", "max us", "frames/s"], rows)
-    for name, ratio in ratios.items():
-        print(f"{name.replace('_', ' ')}: {ratio:.2f}x")
-    print(f"a streamed file: {network.streamed_maps_per_second:,.0f} maps/s")
-    print("IRS peak memory: {peak_memory_mib:.0f} of {memory_budget_mib:g} MiB".format(**network.irs))
-    print("IRS frames over {latency_budget_ms:g} ms: {frames_late}".format(**network.irs))
-    print(describe_hardware())
+    for name, ratio in report["ratios"].items():
+        print(f"{name.replace('_', ' ')}: {ratio:.2f}")
+    print(f"a streamed file: {report['streamed_maps_per_second']:,.0f} maps/s")
+    for part in ("irs", "open_loop", "soak"):
+        for name, value in report.get(part, {}).items():
+            shown = (
+                ", ".join(f"{count} {outcome}" for outcome, count in value.items())
+                if isinstance(value, dict)
+                else value
+            )
+            print(f"{part} {name}: {round(shown, 1) if isinstance(shown, float) else shown}".replace("_", " "))
+    print(report["hardware"])

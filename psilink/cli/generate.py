@@ -14,7 +14,7 @@ MAX_FILE_ELEMENTS = 2**31
 
 def generate(
     scenario: Annotated[str, Argument(help=opt.SCENARIO_HELP)],
-    out: Annotated[Path, Option(help="The file to write: uint8 states [N, H, W].")],
+    out: Annotated[Path, Option(help="The file of states to write.")],
     count: Annotated[int, Option(min=1, help="How many maps.")] = 100,
     shape: opt.Shape = "16x16",
     bits: opt.Bits = 4,
@@ -28,12 +28,12 @@ def generate(
     from shared import scenarios
     from shared.delivery import batches
 
-    check_map_output(out)
     surface, rng = opt.surface_of(shape, bits), np.random.default_rng(seed)
+    check_map_output(out, surface)
     if count * surface.elements > MAX_FILE_ELEMENTS:
         raise InputError(f"{count} maps of {surface} are over the limit of 2 GiB a file")
     states = np.empty((count, *surface.shape), np.uint8)
     for at in batches(count, surface):
         states[at] = scenarios.generate(scenario, at.stop - at.start, surface, rng, spacing)
-    write_map_file(out, states)
+    write_map_file(out, states, surface)
     note(f"wrote {count} {scenario} maps, {surface}, to {out}")

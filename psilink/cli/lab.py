@@ -47,6 +47,8 @@ def evaluate(
     bits: opt.Bits = None,
     unit: opt.Unit = None,
     shape: opt.Shape = None,
+    order: opt.Order = None,
+    var: opt.Var = None,
     seed: opt.Seed = 0,
     models: opt.Models = None,
     workers: Workers = None,
@@ -75,7 +77,7 @@ def evaluate(
     if (file and scenario) or (channels and not file):
         raise InputError("give a file, with its --channels if you have them, or else --scenario")
     if file:
-        maps = map_sets.from_file(file, opt.read_maps(file, bits, unit, shape), channels)
+        maps = map_sets.from_file(file, opt.read_maps(file, bits, unit, shape, order, var), channels)
     else:
         maps = map_sets.from_scenario(
             scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from psilink.cli import bench, generate, lab, nodes, send, train
+from psilink.cli import bench, files, generate, lab, nodes, send, train
 from psilink.cli.output import note
 from shared.errors import InputError, NodeError
 
@@ -23,8 +23,12 @@ app.command()(send.demo)
 app.command()(nodes.up)
 app.command()(nodes.bs)
 app.command()(nodes.irs)
+app.command()(nodes.certs)
 app.command("send", help="Send maps through running nodes.")(send.send_or_simulate)
 app.command("simulate", help="Do what `send` does, in this one process.")(send.send_or_simulate)
+app.command()(files.convert)
+app.command()(files.compress)
+app.command()(files.decompress)
 app.command()(generate.generate)
 app.command()(train.train)
 app.command()(lab.evaluate)

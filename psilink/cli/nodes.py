@@ -1,54 +1,78 @@
-"""`psilink bs`, `irs` and `up`."""
+"""`psilink bs`, `irs`, `up` and `certs`."""
 
 import logging
 import signal
 import time
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from shared.tls import Listening
 
 Host = Annotated[str, Option(envvar="PSILINK_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(min=1, max=65535, envvar="PSILINK_PORT", help="The gRPC port.")]
-HttpPort = Annotated[
-    int | None,
-    Option(min=1, max=65535, envvar="PSILINK_HTTP_PORT", help="Health, status and metrics. Default: the next port."),
+HttpPort = Annotated[int | None, Option(min=1, max=65535, envvar="PSILINK_HTTP_PORT", help="Default: the next port.")]
+Insecure = Annotated[bool, Option("--insecure", envvar="PSILINK_INSECURE", help="Listen beyond loopback with no TLS.")]
+HttpNames = Annotated[
+    list[str] | None, Option("--http-name", envvar="PSILINK_HTTP_NAME", help="A host name that HTTP clients may use.")
 ]
-LatencyBudget = Annotated[float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="The IRS's time for one frame.")]
+LatencyBudget = Annotated[float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="A frame's deadline at the IRS.")]
 MemoryBudget = Annotated[float, Option(envvar="PSILINK_MEMORY_BUDGET_MIB", help="The IRS's peak resident memory.")]
+SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own module:Class."
 
 
 def irs(
+    surface: Annotated[str, Option(envvar="PSILINK_SURFACE", help=SURFACE_HELP)] = "virtual",
     host: Host = opt.LOOPBACK,
     port: Port = opt.BS_PORT + 2,
     http_port: HttpPort = None,
     models: opt.Models = None,
     latency_budget_ms: LatencyBudget = 20,
     memory_budget_mib: MemoryBudget = 128,
+    tls: opt.TlsFolder = None,
+    insecure: Insecure = False,
+    http_names: HttpNames = None,
 ) -> None:
-    """Run an IRS node: the ONNX decoders and a virtual surface."""
-    _prepare_node()
-    from irs_decoder.budgets import Budgets
+    """Run an IRS node: the ONNX decoders and a surface."""
+    from irs_decoder.budgets import Budgets, use_one_heap
+
+    use_one_heap()
+    listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
+    from irs_decoder.drivers.registry import make_driver
     from irs_decoder.service import serve
     from shared.catalog import Catalog
 
-    serve(Catalog(models or ()), Budgets(latency_budget_ms, memory_budget_mib), host, port, http_port or port + 1)
+    serve(Catalog(models or ()), make_driver(surface), Budgets(latency_budget_ms, memory_budget_mib), listening)
 
 
 def bs(
-    irs: Annotated[str, Option(envvar="PSILINK_IRS", metavar="HOST:PORT", help="The IRS node.")] = (
-        f"{opt.LOOPBACK}:{opt.BS_PORT + 2}"
-    ),
+    irs: Annotated[
+        list[str] | None,
+        Option(
+            envvar="PSILINK_IRS", metavar="[NAME=]HOST:PORT", help="An IRS node; repeatable. Default: 127.0.0.1:50053."
+        ),
+    ] = None,
     host: Host = opt.LOOPBACK,
     port: Port = opt.BS_PORT,
     http_port: HttpPort = None,
     models: opt.Models = None,
+    tls: opt.TlsFolder = None,
+    insecure: Insecure = False,
+    http_names: HttpNames = None,
 ) -> None:
     """Run a base-station node: the encoders and the simulated link."""
-    _prepare_node()
+    listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
+    named = [each.rpartition("=") for each in irs or [f"{opt.LOOPBACK}:{opt.BS_PORT + 2}"]]
+    targets = {name or (target if len(named) > 1 else "irs"): target for name, _, target in named}
+    if len(set(targets.values())) < len(named):
+        raise InputError("each --irs needs a name and an address of its own")
     from bs_encoder.service import serve
     from bs_encoder.station import use_one_thread
     from irs_decoder.decoder import Decoders
@@ -56,38 +80,74 @@ def bs(
 
     use_one_thread()
     catalog = Catalog(models or ())
-    serve(catalog, Decoders(catalog).decode, irs, host, port, http_port or port + 1)
+    serve(catalog, Decoders(catalog).decode, targets, listening)
 
 
 def up(
     port: Annotated[
-        int, Option(min=1, max=65532, envvar="PSILINK_PORT", help="The BS's gRPC port; three more follow it.")
+        int, Option(min=1, max=65400, envvar="PSILINK_PORT", help="The BS's gRPC port; the others follow it.")
     ] = opt.BS_PORT,
+    surface: Annotated[
+        list[str] | None,
+        Option(envvar="PSILINK_SURFACE", metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes."),
+    ] = None,
     models: opt.Models = None,
     latency_budget_ms: LatencyBudget = 20,
     memory_budget_mib: MemoryBudget = 128,
 ) -> None:
     """Run both nodes on loopback until Ctrl-C."""
     from irs_decoder.budgets import Budgets
-    from psilink.testbed import Ports, running_nodes
+    from irs_decoder.drivers.registry import make_driver
+    from psilink.testbed import running_nodes
     from shared.catalog import Catalog
 
-    Catalog(models or ())  # bad input is refused here, once, and not by each node
+    named = [each.rpartition("=") for each in surface or ["irs=virtual"]]
+    drivers = {name or f"irs{number}": driver for number, (name, _, driver) in enumerate(named, start=1)}
+    if len(drivers) < len(named):
+        raise InputError("each --surface needs a name of its own")
+    # Bad input is refused here, once, and not by each node.
+    Catalog(models or ())
     Budgets(latency_budget_ms, memory_budget_mib)
+    for driver in drivers.values():
+        make_driver(driver).close()
     budgets = ["--latency-budget-ms", latency_budget_ms, "--memory-budget-mib", memory_budget_mib]
-    with suppress(KeyboardInterrupt), running_nodes(Ports.following(port), models or (), budgets) as nodes:
-        note(f"ready: psilink send FILE --bs {nodes[0].target}")
+    ports = range(port, port + 2 + 2 * len(drivers))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
+    with suppress(KeyboardInterrupt), running_nodes(ports, models or (), budgets, drivers) as nodes:
+        note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{opt.LOOPBACK}:{port + 1}/")
         while True:
             time.sleep(0.2)
             for node in nodes:
                 node.check_running()
 
 
-def _prepare_node() -> None:
+def certs(
+    out: Annotated[Path, Option(help="A new folder, which gets one for each of bs, irs and client.")] = Path("certs"),
+    host: Annotated[list[str] | None, Option(help="A name or address that a node is reached by; repeatable.")] = None,
+) -> None:
+    """Make a test authority, and certificates for mutual TLS."""
+    from psilink.certificates import write_certificates
+
+    write_certificates(out, host or [])
+    note(f"wrote {out}: give each party its own folder with --tls, as in --tls {out / 'irs'}")
+
+
+def _prepare_node(
+    host: str, port: int, http_port: int | None, tls: Path | None, insecure: bool, http_names: list[str] | None
+) -> "Listening":
     def stop(*_: object) -> None:
         raise SystemExit(0)
 
     for each in (signal.SIGINT, signal.SIGTERM):  # a node that is still starting stops cleanly too
         signal.signal(each, stop)
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    from pythonjsonlogger.json import JsonFormatter
+
+    from shared.tls import Listening, Tls
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        JsonFormatter("%(levelname)s %(message)s", rename_fields={"levelname": "level"}, timestamp=True)
+    )
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("psilink").setLevel(logging.INFO)
+    return Listening(host, port, http_port or port + 1, Tls.optional(tls), insecure, tuple(http_names or ()))

@@ -9,22 +9,29 @@ from psilink.cli.output import note
 from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from psilink.maps.interpret import Maps
+    from shared.maps.interpret import Maps
     from shared.surface import Surface
 
 LOOPBACK = "127.0.0.1"
 BS_PORT = 50051
 SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser or nearfield."
+FILE_HELP = "Maps: .npy, .npz, .mat, .json, CSV or text, or OpenSourceRIS hex lines."
 CODEC_HELP = "auto, beam, packed or prompt. Default: your own model if one fits, else auto."
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
 Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg or phasor.")]
 Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of one map.")]
+Order = Annotated[str | None, Option(help="How flat maps were flattened: row or column.")]
+Var = Annotated[str | None, Option(help="The array to read, in a file of several.")]
+Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly.")]
 Seed = Annotated[int, Option(min=0, max=2**64 - 1, help="The same seed gives the same result.")]
 Fading = Annotated[str, Option(help="fast (drawn for each I/Q sample) or block (once per frame).")]
 Receiver = Annotated[str, Option(help="mmse, or blind for no equaliser.")]
 RicianK = Annotated[float, Option(metavar="DB", help="The Rician channel's K factor.")]
 Objective = Annotated[str, Option(help="gain or nmse, for a codec that can optimise either.")]
+TlsFolder = Annotated[
+    Path | None, Option("--tls", envvar="PSILINK_TLS", help="A folder of ca.pem, cert.pem and key.pem, for mutual TLS.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Models = Annotated[
     list[Path] | None,
@@ -44,12 +51,14 @@ def check_not_input(output: Path, *inputs: Path | None) -> None:
         raise InputError(f"{output} is an input file, and writing it would replace your maps")
 
 
-def read_maps(file: Path, bits: int | None, unit: str | None, shape: str | None) -> "Maps":
+def read_maps(
+    file: Path, bits: int | None, unit: str | None, shape: str | None, order: str | None, var: str | None
+) -> "Maps":
     """Read a user's file, and say how it was read."""
     from psilink.maps.files import read_map_file
-    from psilink.maps.interpret import Reading
+    from shared.maps.interpret import Reading
     from shared.surface import parse_shape
 
-    maps = read_map_file(file, Reading(bits, unit, None if shape is None else parse_shape(shape)))
+    maps = read_map_file(file, Reading(bits, unit, None if shape is None else parse_shape(shape), order, var))
     note(f"{file}: {maps}")
     return maps

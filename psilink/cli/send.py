@@ -8,20 +8,18 @@ from typer import Argument, Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note, print_json, print_table, progress_bar
-from shared.errors import InputError, NodeError
+from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from psilink.maps.interpret import Maps
     from psilink.sender import Sender
     from shared.delivery import Delivery
-    from shared.options import SendOptions
 
 TARGET_MISSED = 3
 
 
 def send_or_simulate(
     context: typer.Context,
-    file: Annotated[Path, Argument(help="One map [H, W] or a stack [N, H, W].")],
+    file: Annotated[Path, Argument(help=opt.FILE_HELP)],
     bs: Annotated[
         str, Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="The base station (send only).")
     ] = f"{opt.LOOPBACK}:{opt.BS_PORT}",
@@ -35,40 +33,48 @@ def send_or_simulate(
         float | None, Option(metavar="DB", help="Use the fewest symbols that keep this gain loss. Default: 1.")
     ] = None,
     snr: Annotated[float, Option(metavar="DB", help="Per symbol, before fading.")] = 15,
-    channel: Annotated[str, Option(help="awgn, rayleigh or rician.")] = "rayleigh",
+    channel: Annotated[str, Option(help="awgn, rayleigh or rician; or digital, for packets.")] = "rayleigh",
     rician_k: opt.RicianK = 6,
     fading: opt.Fading = "fast",
     receiver: opt.Receiver = "mmse",
     objective: opt.Objective = "gain",
+    lossless: opt.Lossless = False,
+    drop: Annotated[float, Option(help="The share of frames that the link loses; each is sent again.")] = 0,
+    delay: Annotated[float, Option(metavar="MS", help="What the link adds to each frame.")] = 0,
+    irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
+    tls: opt.TlsFolder = None,
     seed: opt.Seed = 0,
     bits: opt.Bits = None,
     unit: opt.Unit = None,
     shape: opt.Shape = None,
+    order: opt.Order = None,
+    var: opt.Var = None,
     out: Annotated[Path | None, Option(help="Write the applied maps here.")] = None,
     plot: Annotated[Path | None, Option(help="Draw sent and applied maps and their beams here.")] = None,
     as_json: opt.Json = False,
 ) -> None:
     from psilink.maps.files import check_map_output, write_map_file
-    from shared.files import check_writable
-    from shared.link import Link
     from shared.options import SendOptions
 
-    link = Link(snr, channel, rician_k, fading, receiver)
-    options = SendOptions(
-        codec=codec, rate=rate, symbols=symbols, max_loss_db=max_loss, link=link, objective=objective, seed=seed
-    )
-    if out:
-        check_map_output(out)
-        check_writable(out)
-        opt.check_not_input(out, file)
+    options = SendOptions.from_settings(
+        codec=codec, rate=rate, symbols=symbols, max_loss_db=max_loss, lossless=lossless,
+        snr_db=snr, channel=channel, rician_k_db=rician_k, fading=fading, receiver=receiver,
+        objective=objective, seed=seed, drop=drop, delay_ms=delay, irs=irs,
+    )  # fmt: skip
     if plot:
         from psilink.picture import check_picture_output, draw_delivery
 
         check_picture_output(plot)
-    maps = opt.read_maps(file, bits, unit, shape)
-    delivery = _deliver(_sender(context.info_name == "simulate", bs, models or []), maps, options)
+    maps = opt.read_maps(file, bits, unit, shape, order, var)
     if out:
-        write_map_file(out, delivery.states)
+        check_map_output(out, maps.surface)
+        opt.check_not_input(out, file)
+    sender = _sender(context.info_name == "simulate", bs, tls, models or [])
+    with progress_bar() as bar:
+        task = bar.add_task("sending", total=len(maps.states))
+        delivery = sender.deliver(maps.states, maps.surface, options, on_batch=lambda count: bar.advance(task, count))
+    if out:
+        write_map_file(out, delivery.states, maps.surface)
     if plot:
         draw_delivery(delivery, plot)
     if as_json:
@@ -83,7 +89,7 @@ def send_or_simulate(
         raise typer.Exit(TARGET_MISSED)
 
 
-def _sender(simulated: bool, bs: str, models: list[Path]) -> "Sender":
+def _sender(simulated: bool, bs: str, tls: Path | None, models: list[Path]) -> "Sender":
     if simulated:
         from bs_encoder.station import use_one_thread
         from psilink.simulator import Simulator
@@ -94,23 +100,7 @@ def _sender(simulated: bool, bs: str, models: list[Path]) -> "Sender":
         raise InputError("the nodes hold the models: give --model to `psilink up`, or use `psilink simulate`")
     from psilink.client import Client
 
-    return Client(bs)
-
-
-def _deliver(sender: "Sender", maps: "Maps", options: "SendOptions") -> "Delivery":
-    from shared.delivery import Delivery
-
-    parts: list[Delivery] = []
-    with progress_bar() as bar:
-        task = bar.add_task("sending", total=len(maps.states))
-        try:
-            for part in sender.stream(maps.states, maps.surface, options):
-                parts.append(part)
-                bar.advance(task, len(part.states))
-        except NodeError as error:
-            done = sum(len(part.states) for part in parts)
-            raise NodeError(f"{error} ({done} of {len(maps.states)} maps confirmed)") from None
-    return Delivery.join(parts)
+    return Client(bs, tls)
 
 
 def _print_summary(delivery: "Delivery") -> None:
@@ -121,7 +111,9 @@ def _print_summary(delivery: "Delivery") -> None:
     )
     rows = [
         ("maps", ", ".join(f"{count} by {codec}" for codec, count in summary["codecs"].items())),
-        ("symbols a map", f"{summary['symbols']:.1f}"),
+        ("bytes a map", f"{summary['bytes']:.1f}")
+        if "bytes" in summary
+        else ("symbols a map", f"{summary['symbols']:.1f}"),
         ("gain loss", f"{summary['gain_loss_db']:.2f} dB (worst map {summary['worst_gain_loss_db']:.2f} dB)"),
         ("NMSE", "undefined" if summary["nmse_db"] is None else f"{summary['nmse_db']:.2f} dB"),
         ("maps sent again", str(summary["resent_maps"])),
@@ -140,7 +132,7 @@ def demo(
 
     from psilink.client import Client
     from psilink.picture import check_picture_output, draw_delivery
-    from psilink.testbed import Ports, running_nodes
+    from psilink.testbed import free_ports, running_nodes
     from shared.scenarios import generate
     from shared.surface import Surface
 
@@ -153,7 +145,7 @@ def demo(
         ("uniform", Surface(4, 4, 8), "packed", 8),
         ("uniform", Surface(4, 4, 8), "prompt", 8),
     ]
-    with running_nodes(Ports.free()) as (bs, _), Client(bs.target) as client:
+    with running_nodes(free_ports(4)) as (bs, _), Client(bs.target) as client:
         deliveries = [
             client.send(
                 generate(scenario, 200, surface, np.random.default_rng(seed)),

@@ -15,6 +15,7 @@ from shared.errors import InputError
 if TYPE_CHECKING:
     from psilink.lab.sources import MapSource
     from psilink.lab.training import Trainer
+    from shared.maps.interpret import Maps
 
 INTERRUPTED = 130
 
@@ -28,6 +29,8 @@ def train(
         Option(help=f"{opt.SCENARIO_HELP} Or mixed: all, on any surface. Default: multipath; for beam, mixed."),
     ] = None,
     shape: opt.Shape = None,
+    order: opt.Order = None,
+    var: opt.Var = None,
     bits: opt.Bits = None,
     unit: opt.Unit = None,
     size: Annotated[str, Option(help="compact, or paper for the sizes of the paper's Table I.")] = "compact",
@@ -68,7 +71,7 @@ def train(
     kind = codec_class(codec)
     if codec == "beam" and not (file or scenario or shape or bits):
         scenario = "mixed"
-    source = _source(file, scenario, shape, bits, unit)
+    source = _source(opt.read_maps(file, bits, unit, shape, order, var) if file else None, scenario, shape, bits)
     asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
     prompts = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value}
     bits_per_symbol = {"1/2": 2, "0.5": 2, "1/4": 4, "0.25": 4, "1/8": 8, "0.125": 8}.get(cr, 0)
@@ -103,20 +106,17 @@ def train(
     note(f"wrote {bundle.label} ({bundle.id}) to {out}")
 
 
-def _source(
-    file: Path | None, scenario: str | None, shape: str | None, bits: int | None, unit: str | None
-) -> "MapSource":
+def _source(maps: "Maps | None", scenario: str | None, shape: str | None, bits: int | None) -> "MapSource":
     from psilink.lab.sources import FileSource, MixedSource, ScenarioSource
 
-    if file is None and scenario == MixedSource.label:
+    if maps is None and scenario == MixedSource.label:
         if shape or bits:
             raise InputError("the mixed scenario has every shape and depth: leave out --shape and --bits")
         return MixedSource()
-    if file is None:
+    if maps is None:
         return ScenarioSource(scenario or "multipath", opt.surface_of(shape, bits))
     if scenario is not None:
         raise InputError("give a file or --scenario, not both")
-    maps = opt.read_maps(file, bits, unit, shape)
     return FileSource(maps.states, maps.surface)
 
 

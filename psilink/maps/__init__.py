@@ -1,1 +1,1 @@
-"""Users' maps: from files and arrays to states, and back."""
+"""Users' map files."""

@@ -82,6 +82,11 @@ class SendOptions(_message.Message):
     RECEIVER_FIELD_NUMBER: _builtins.int
     OBJECTIVE_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    LOSSLESS_FIELD_NUMBER: _builtins.int
+    DROP_FIELD_NUMBER: _builtins.int
+    DELAY_MS_FIELD_NUMBER: _builtins.int
+    IRS_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -93,7 +98,7 @@ class SendOptions(_message.Message):
     snr_db: _builtins.float
     """15"""
     channel: _builtins.str
-    """"awgn", "rayleigh" (default) or "rician" """
+    """"awgn", "rayleigh" (default), "rician" or "digital" """
     rician_k_db: _builtins.float
     """6"""
     fading: _builtins.str
@@ -104,6 +109,16 @@ class SendOptions(_message.Message):
     """"gain" (default) or "nmse" """
     seed: _builtins.int
     """fresh randomness"""
+    lossless: _builtins.bool
+    """false; for the digital channel"""
+    drop: _builtins.float
+    """0: the share of frames that the link loses"""
+    delay_ms: _builtins.float
+    """0"""
+    irs: _builtins.str
+    """the surface's name; needed if the node has several"""
+    live: _builtins.bool
+    """false: every map is applied, in order. true: the newest map wins"""
     def __init__(
         self,
         *,
@@ -118,17 +133,32 @@ class SendOptions(_message.Message):
         receiver: _builtins.str | None = ...,
         objective: _builtins.str | None = ...,
         seed: _builtins.int | None = ...,
+        lossless: _builtins.bool | None = ...,
+        drop: _builtins.float | None = ...,
+        delay_ms: _builtins.float | None = ...,
+        irs: _builtins.str | None = ...,
+        live: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_fading", b"_fading", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "fading", b"fading", "length", b"length", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_fading", b"_fading", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "fading", b"fading", "length", b"length", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
     _WhichOneofReturnType__codec: _TypeAlias = _typing.Literal["codec"]  # noqa: Y015
     _WhichOneofArgType__codec: _TypeAlias = _typing.Literal["_codec", b"_codec"]  # noqa: Y015
+    _WhichOneofReturnType__delay_ms: _TypeAlias = _typing.Literal["delay_ms"]  # noqa: Y015
+    _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015
+    _WhichOneofReturnType__drop: _TypeAlias = _typing.Literal["drop"]  # noqa: Y015
+    _WhichOneofArgType__drop: _TypeAlias = _typing.Literal["_drop", b"_drop"]  # noqa: Y015
     _WhichOneofReturnType__fading: _TypeAlias = _typing.Literal["fading"]  # noqa: Y015
     _WhichOneofArgType__fading: _TypeAlias = _typing.Literal["_fading", b"_fading"]  # noqa: Y015
+    _WhichOneofReturnType__irs: _TypeAlias = _typing.Literal["irs"]  # noqa: Y015
+    _WhichOneofArgType__irs: _TypeAlias = _typing.Literal["_irs", b"_irs"]  # noqa: Y015
+    _WhichOneofReturnType__live: _TypeAlias = _typing.Literal["live"]  # noqa: Y015
+    _WhichOneofArgType__live: _TypeAlias = _typing.Literal["_live", b"_live"]  # noqa: Y015
+    _WhichOneofReturnType__lossless: _TypeAlias = _typing.Literal["lossless"]  # noqa: Y015
+    _WhichOneofArgType__lossless: _TypeAlias = _typing.Literal["_lossless", b"_lossless"]  # noqa: Y015
     _WhichOneofReturnType__objective: _TypeAlias = _typing.Literal["objective"]  # noqa: Y015
     _WhichOneofArgType__objective: _TypeAlias = _typing.Literal["_objective", b"_objective"]  # noqa: Y015
     _WhichOneofReturnType__receiver: _TypeAlias = _typing.Literal["receiver"]  # noqa: Y015
@@ -146,7 +176,17 @@ class SendOptions(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__codec) -> _WhichOneofReturnType__codec | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delay_ms) -> _WhichOneofReturnType__delay_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__drop) -> _WhichOneofReturnType__drop | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fading) -> _WhichOneofReturnType__fading | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__irs) -> _WhichOneofReturnType__irs | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__live) -> _WhichOneofReturnType__live | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lossless) -> _WhichOneofReturnType__lossless | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__objective) -> _WhichOneofReturnType__objective | None: ...
     @_typing.overload
@@ -171,27 +211,34 @@ class SendReply(_message.Message):
     NMSE_DB_FIELD_NUMBER: _builtins.int
     TIMES_FIELD_NUMBER: _builtins.int
     gain_loss_db: _builtins.float
-    """over this reply's maps"""
+    """over the maps applied"""
     nmse_db: _builtins.float
     """unset if every map is all zeros"""
     @_builtins.property
-    def maps(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapResult]: ...
+    def maps(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapResult]:
+        """one for each map of the request"""
+
     @_builtins.property
     def times(self) -> Global___StageTimes: ...
     def __init__(
         self,
         *,
         maps: _abc.Iterable[Global___MapResult] | None = ...,
-        gain_loss_db: _builtins.float = ...,
+        gain_loss_db: _builtins.float | None = ...,
         nmse_db: _builtins.float | None = ...,
         times: Global___StageTimes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__gain_loss_db: _TypeAlias = _typing.Literal["gain_loss_db"]  # noqa: Y015
+    _WhichOneofArgType__gain_loss_db: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db"]  # noqa: Y015
     _WhichOneofReturnType__nmse_db: _TypeAlias = _typing.Literal["nmse_db"]  # noqa: Y015
     _WhichOneofArgType__nmse_db: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gain_loss_db) -> _WhichOneofReturnType__gain_loss_db | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nmse_db) -> _WhichOneofReturnType__nmse_db | None: ...
 
 Global___SendReply: _TypeAlias = SendReply  # noqa: Y015
@@ -208,11 +255,13 @@ class MapResult(_message.Message):
     NMSE_DB_FIELD_NUMBER: _builtins.int
     TARGET_MISSED_FIELD_NUMBER: _builtins.int
     LATE_FRAMES_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
     states: _builtins.bytes
     """what the surface took, one byte per element, row by row"""
     codec: _builtins.str
     symbols: _builtins.int
-    """all that the map cost, over all its frames"""
+    """all that the map cost, over all its frames; bits on the digital channel"""
     frames: _builtins.int
     """more than 1 if it was sent again"""
     gain_loss_db: _builtins.float
@@ -220,7 +269,10 @@ class MapResult(_message.Message):
     target_missed: _builtins.bool
     """max_loss_db could not be met: this is the best that could be sent"""
     late_frames: _builtins.int
-    """frames that took the IRS longer than its latency budget"""
+    """frames that missed the IRS's deadline, and were offered again"""
+    outcome: _builtins.str
+    """"applied", or why not: docs/nodes.md lists them. Then only detail is set."""
+    detail: _builtins.str
     def __init__(
         self,
         *,
@@ -232,10 +284,12 @@ class MapResult(_message.Message):
         nmse_db: _builtins.float | None = ...,
         target_missed: _builtins.bool = ...,
         late_frames: _builtins.int = ...,
+        outcome: _builtins.str = ...,
+        detail: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db", "nmse_db", b"nmse_db"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db", "codec", b"codec", "frames", b"frames", "gain_loss_db", b"gain_loss_db", "late_frames", b"late_frames", "nmse_db", b"nmse_db", "states", b"states", "symbols", b"symbols", "target_missed", b"target_missed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db", "codec", b"codec", "detail", b"detail", "frames", b"frames", "gain_loss_db", b"gain_loss_db", "late_frames", b"late_frames", "nmse_db", b"nmse_db", "outcome", b"outcome", "states", b"states", "symbols", b"symbols", "target_missed", b"target_missed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__nmse_db: _TypeAlias = _typing.Literal["nmse_db"]  # noqa: Y015
     _WhichOneofArgType__nmse_db: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db"]  # noqa: Y015

@@ -34,7 +34,9 @@ class BaseStationStub:
     Send: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]
     """Deliver the request's maps to the surface, in order."""
     SendStream: _grpc.StreamStreamMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]
-    """The same for a series of requests, with one reply each. An error ends the stream."""
+    """The same for a series of requests, with one reply each. An error ends the stream, and so does
+    a map that is not applied, unless it is live.
+    """
 
 @_typing.type_check_only
 class BaseStationAsyncStub(BaseStationStub):
@@ -42,7 +44,9 @@ class BaseStationAsyncStub(BaseStationStub):
     Send: _aio.UnaryUnaryMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]  # type: ignore[assignment]
     """Deliver the request's maps to the surface, in order."""
     SendStream: _aio.StreamStreamMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]  # type: ignore[assignment]
-    """The same for a series of requests, with one reply each. An error ends the stream."""
+    """The same for a series of requests, with one reply each. An error ends the stream, and so does
+    a map that is not applied, unless it is live.
+    """
 
 class BaseStationServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -59,6 +63,8 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_base_station_pb2.SendRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_base_station_pb2.SendReply], _abc.AsyncIterator[_base_station_pb2.SendReply]]:
-        """The same for a series of requests, with one reply each. An error ends the stream."""
+        """The same for a series of requests, with one reply each. An error ends the stream, and so does
+        a map that is not applied, unless it is live.
+        """
 
 def add_BaseStationServicer_to_server(servicer: BaseStationServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

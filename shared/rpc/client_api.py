@@ -1,36 +1,26 @@
 """Maps, options and deliveries, to and from the messages of proto/base_station.proto."""
 
-from dataclasses import asdict, fields
-
 import numpy as np
 
 from shared import scores
 from shared.arrays import States
-from shared.delivery import MAX_REQUEST_ELEMENTS, MAX_REQUEST_MAPS, Delivery, Receipt, StageTimes
+from shared.delivery import Delivery, Receipt, StageTimes, check_request_size
 from shared.errors import InputError
-from shared.link import Link
 from shared.options import SendOptions
+from shared.outcomes import NotApplied, Outcome
 from shared.rpc import base_station_pb2 as pb
 from shared.surface import Surface
 
-LINK_FIELDS = [field.name for field in fields(Link)]
+OUTCOME_KEY = "psilink-outcome"  # in an error's trailing metadata
 
 
 def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
-    settings = dict(vars(options))
-    link = settings.pop("link")
-    return pb.SendRequest(
-        **vars(surface),
-        states=states.tobytes(),
-        options=pb.SendOptions(**settings, **vars(link)),
-        first_index=first_index,
-    )
+    settings = pb.SendOptions(**options.settings())
+    return pb.SendRequest(**vars(surface), states=states.tobytes(), options=settings, first_index=first_index)
 
 
 def read_options(message: pb.SendOptions) -> SendOptions:
-    given = {field.name: value for field, value in message.ListFields()}
-    link = Link(**{name: given.pop(name) for name in LINK_FIELDS if name in given})
-    return SendOptions(link=link, **given)
+    return SendOptions.from_settings(**{field.name: value for field, value in message.ListFields()})
 
 
 def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
@@ -43,11 +33,7 @@ def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
     count, spare = divmod(values, surface.elements)
     if spare:
         raise InputError(f"wrong shape: {values} values are not whole {surface.rows}x{surface.cols} maps")
-    if count > MAX_REQUEST_MAPS or values > MAX_REQUEST_ELEMENTS:
-        raise InputError(
-            f"a request holds at most {MAX_REQUEST_MAPS} maps and {MAX_REQUEST_ELEMENTS} elements: "
-            "split it over SendStream"
-        )
+    check_request_size(count, surface)
     if state_bytes:
         states = surface.checked_states(np.frombuffer(state_bytes, np.uint8))
     else:
@@ -55,32 +41,34 @@ def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
     return states.reshape(count, *surface.shape), surface
 
 
-def reply_message(delivery: Delivery) -> pb.SendReply:
-    per_map = zip(
-        delivery.states, delivery.receipts, delivery.gains.tolist(), delivery.error_ratios.tolist(), strict=True
-    )
-    return pb.SendReply(
-        maps=[
-            pb.MapResult(
+def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
+    """One result for each of the request's `maps`, applied or not."""
+    reply = pb.SendReply(times=pb.StageTimes(**vars(delivery.times)))
+    if delivery.receipts:
+        reply.MergeFrom(pb.SendReply(gain_loss_db=delivery.gain_loss_db, nmse_db=delivery.nmse_db))
+        scored = zip(delivery.gains.tolist(), delivery.error_ratios.tolist(), strict=True)
+        for states, receipt, (gain, ratio) in zip(delivery.states, delivery.receipts, scored, strict=True):
+            reply.maps.add(
+                outcome=Outcome.APPLIED,
                 states=states.tobytes(),
                 gain_loss_db=abs(scores.decibels(gain)),
                 nmse_db=scores.decibels(ratio) if ratio >= 0 else None,  # NaN: an all-zero map
                 **receipt._asdict(),
             )
-            for states, receipt, gain, ratio in per_map
-        ],
-        gain_loss_db=delivery.gain_loss_db,
-        nmse_db=delivery.nmse_db,
-        times=pb.StageTimes(**asdict(delivery.times)),
-    )
+    if delivery.failure:
+        reply.maps.add(outcome=delivery.failure.outcome, detail=str(delivery.failure))
+        reply.maps.extend([pb.MapResult(outcome=Outcome.NOT_SENT)] * (maps - len(reply.maps)))
+    return reply
 
 
 def read_reply(message: pb.SendReply, requested: States, surface: Surface) -> Delivery:
-    applied = bytearray().join(result.states for result in message.maps)
+    applied = [result for result in message.maps if result.outcome == Outcome.APPLIED]
+    failed = message.maps[len(applied) :]
     return Delivery(
         surface,
-        requested,
-        np.frombuffer(applied, np.uint8).reshape(requested.shape),
-        [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in message.maps],
+        requested[: len(applied)],
+        np.frombuffer(bytearray().join(result.states for result in applied), np.uint8).reshape(-1, *surface.shape),
+        [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in applied],
         StageTimes(**{field.name: value for field, value in message.times.ListFields()}),
+        NotApplied(failed[0].outcome, failed[0].detail) if failed else None,
     )

@@ -5,18 +5,23 @@ import math
 import numpy as np
 
 from shared.choices import choose
-from shared.errors import InputError, NodeError
-from shared.frame import Ack, Frame, Header
+from shared.errors import InputError
+from shared.frame import Ack, AnyFrame, Frame, Header
+from shared.outcomes import NotApplied, Outcome
 from shared.rpc import irs_pb2
 from shared.scores import Objective
 from shared.surface import Surface
 
 WIRE_FLOAT = np.dtype("<f4")
+MAX_AMPLITUDE = 1e4
 
 
-def frame_message(frame: Frame, sequence: int) -> irs_pb2.Frame:
+def frame_message(frame: AnyFrame, session: int, sequence: int) -> irs_pb2.Frame:
+    if isinstance(frame, bytes):
+        return irs_pb2.Frame(session=session, sequence=sequence, packet=frame)
     header = frame.header
     return irs_pb2.Frame(
+        session=session,
         sequence=sequence,
         model_id=header.model_id,
         rows=header.surface.rows,
@@ -29,7 +34,9 @@ def frame_message(frame: Frame, sequence: int) -> irs_pb2.Frame:
     )
 
 
-def read_frame(message: irs_pb2.Frame) -> Frame:
+def read_frame(message: irs_pb2.Frame) -> AnyFrame:
+    if packet := message.packet:
+        return packet
     surface = Surface(message.rows, message.cols, message.bits)
     symbol_bytes, reliability_bytes = message.received, message.reliability
     symbols, spare = divmod(len(symbol_bytes), WIRE_FLOAT.itemsize)
@@ -37,8 +44,8 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
         raise InputError("a frame holds one or more float32 symbols, and as many reliabilities")
     received = np.frombuffer(symbol_bytes, WIRE_FLOAT)
     reliability = np.frombuffer(reliability_bytes, WIRE_FLOAT)
-    if not np.isfinite(received).all():
-        raise InputError("a symbol is NaN or infinite")
+    if not np.abs(received).max() < MAX_AMPLITUDE:
+        raise InputError("a symbol is NaN, infinite or absurdly large")
     if not (reliability.min() >= 0 and reliability.max() <= 1 and 0 < message.noise_power < math.inf):
         raise InputError("reliabilities must be from 0 to 1, and the noise power positive")
     objective = choose(Objective, message.objective)
@@ -46,12 +53,7 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
     return Frame(header, received, reliability)
 
 
-def ack_message(ack: Ack, sequence: int) -> irs_pb2.Ack:
-    return irs_pb2.Ack(sequence=sequence, states=ack.states.tobytes(), decode_s=ack.decode_s, late=ack.late)
-
-
 def read_ack(message: irs_pb2.Ack, surface: Surface) -> Ack:
-    if message.HasField("refusal"):
-        raise NodeError(f"the IRS refused a frame: {message.refusal}")
-    states = np.frombuffer(message.states, np.uint8).reshape(surface.shape)
-    return Ack(states, message.decode_s, message.late)
+    if message.outcome != Outcome.APPLIED:
+        raise NotApplied(message.outcome, message.detail)
+    return Ack(np.frombuffer(message.states, np.uint8).reshape(surface.shape), message.decode_s)

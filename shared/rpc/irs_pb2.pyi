@@ -24,7 +24,9 @@ class Frame(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    SESSION_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
+    PACKET_FIELD_NUMBER: _builtins.int
     MODEL_ID_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     COLS_FIELD_NUMBER: _builtins.int
@@ -33,8 +35,13 @@ class Frame(_message.Message):
     NOISE_POWER_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
+    session: _builtins.int
+    """A sender picks a random session when it starts, and counts its frames from 1."""
     sequence: _builtins.int
+    packet: _builtins.bytes
+    """Either a packet, on the digital channel ..."""
     model_id: _builtins.str
+    """... or all of these."""
     rows: _builtins.int
     cols: _builtins.int
     bits: _builtins.int
@@ -48,7 +55,9 @@ class Frame(_message.Message):
     def __init__(
         self,
         *,
+        session: _builtins.int = ...,
         sequence: _builtins.int = ...,
+        packet: _builtins.bytes = ...,
         model_id: _builtins.str = ...,
         rows: _builtins.int = ...,
         cols: _builtins.int = ...,
@@ -60,7 +69,7 @@ class Frame(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "model_id", b"model_id", "noise_power", b"noise_power", "objective", b"objective", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "model_id", b"model_id", "noise_power", b"noise_power", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -71,34 +80,33 @@ class Ack(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SEQUENCE_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
-    REFUSAL_FIELD_NUMBER: _builtins.int
     DECODE_S_FIELD_NUMBER: _builtins.int
-    LATE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
+    outcome: _builtins.str
+    """"applied", or why not: docs/nodes.md lists them"""
+    detail: _builtins.str
+    """if not applied"""
     states: _builtins.bytes
-    """applied: one byte per element, row by row"""
-    refusal: _builtins.str
-    """not applied, and why"""
+    """if applied: one byte per element, row by row"""
     decode_s: _builtins.float
-    late: _builtins.bool
-    """decode_s was over the latency budget"""
+    """from the frame's arrival until the surface had it"""
     def __init__(
         self,
         *,
         sequence: _builtins.int = ...,
+        outcome: _builtins.str = ...,
+        detail: _builtins.str = ...,
         states: _builtins.bytes = ...,
-        refusal: _builtins.str = ...,
         decode_s: _builtins.float = ...,
-        late: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "refusal", b"refusal", "states", b"states"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "late", b"late", "outcome", b"outcome", "refusal", b"refusal", "sequence", b"sequence", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "detail", b"detail", "outcome", b"outcome", "sequence", b"sequence", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["states", "refusal"]  # noqa: Y015
-    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Ack: _TypeAlias = Ack  # noqa: Y015
 
@@ -141,50 +149,84 @@ class IrsStatus(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class FramesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MODELS_FIELD_NUMBER: _builtins.int
+    DRIVER_FIELD_NUMBER: _builtins.int
+    PHYSICAL_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    COLS_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
     LATENCY_BUDGET_MS_FIELD_NUMBER: _builtins.int
     MEMORY_BUDGET_MIB_FIELD_NUMBER: _builtins.int
+    MEMORY_MIB_FIELD_NUMBER: _builtins.int
     PEAK_MEMORY_MIB_FIELD_NUMBER: _builtins.int
-    WITHIN_MEMORY_BUDGET_FIELD_NUMBER: _builtins.int
-    FRAMES_APPLIED_FIELD_NUMBER: _builtins.int
-    FRAMES_LATE_FIELD_NUMBER: _builtins.int
-    FRAMES_REFUSED_FIELD_NUMBER: _builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
     LATENCY_P50_MS_FIELD_NUMBER: _builtins.int
     LATENCY_P99_MS_FIELD_NUMBER: _builtins.int
     LATENCY_MAX_MS_FIELD_NUMBER: _builtins.int
+    driver: _builtins.str
+    physical: _builtins.bool
+    """whether frames move real hardware"""
+    rows: _builtins.int
+    """The surface, or 0 if it takes any."""
+    cols: _builtins.int
+    bits: _builtins.int
     latency_budget_ms: _builtins.float
     memory_budget_mib: _builtins.float
+    memory_mib: _builtins.float
     peak_memory_mib: _builtins.float
-    within_memory_budget: _builtins.bool
-    frames_applied: _builtins.int
-    frames_late: _builtins.int
-    frames_refused: _builtins.int
     latency_p50_ms: _builtins.float
-    """Over the last 1,000 frames."""
+    """Over the last 1,000 frames applied."""
     latency_p99_ms: _builtins.float
     latency_max_ms: _builtins.float
     @_builtins.property
     def models(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """id -> label"""
 
+    @_builtins.property
+    def frames(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """by outcome"""
+
     def __init__(
         self,
         *,
         models: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        driver: _builtins.str = ...,
+        physical: _builtins.bool = ...,
+        rows: _builtins.int = ...,
+        cols: _builtins.int = ...,
+        bits: _builtins.int = ...,
         latency_budget_ms: _builtins.float = ...,
         memory_budget_mib: _builtins.float = ...,
+        memory_mib: _builtins.float = ...,
         peak_memory_mib: _builtins.float = ...,
-        within_memory_budget: _builtins.bool = ...,
-        frames_applied: _builtins.int = ...,
-        frames_late: _builtins.int = ...,
-        frames_refused: _builtins.int = ...,
+        frames: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         latency_p50_ms: _builtins.float = ...,
         latency_p99_ms: _builtins.float = ...,
         latency_max_ms: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frames_applied", b"frames_applied", "frames_late", b"frames_late", "frames_refused", b"frames_refused", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "within_memory_budget", b"within_memory_budget"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "driver", b"driver", "frames", b"frames", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "memory_mib", b"memory_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "physical", b"physical", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

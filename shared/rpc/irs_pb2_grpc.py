@@ -57,7 +57,7 @@ class IrsServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetStatus(self, request, context):
-        """The node's models, budgets and counters. The base station compares models at each connection.
+        """The node's models, surface, budgets and counters. The base station reads it at each connection.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,7 @@ class IrsStub:
     Apply: _grpc.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.IrsStatus]
-    """The node's models, budgets and counters. The base station compares models at each connection."""
+    """The node's models, surface, budgets and counters. The base station reads it at each connection."""
 
 @_typing.type_check_only
 class IrsAsyncStub(IrsStub):
@@ -42,7 +42,7 @@ class IrsAsyncStub(IrsStub):
     Apply: _aio.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]  # type: ignore[assignment]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.IrsStatus]  # type: ignore[assignment]
-    """The node's models, budgets and counters. The base station compares models at each connection."""
+    """The node's models, surface, budgets and counters. The base station reads it at each connection."""
 
 class IrsServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -59,6 +59,6 @@ class IrsServicer(metaclass=_abc_1.ABCMeta):
         request: _irs_pb2.IrsStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_irs_pb2.IrsStatus, _abc.Awaitable[_irs_pb2.IrsStatus]]:
-        """The node's models, budgets and counters. The base station compares models at each connection."""
+        """The node's models, surface, budgets and counters. The base station reads it at each connection."""
 
 def add_IrsServicer_to_server(servicer: IrsServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import grpc
 
 from shared.errors import InputError, NodeError
+from shared.tls import Tls
 
 LOOPBACK = "127.0.0.1"
-MAX_CALLS = 64  # each open stream holds a thread
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -30,6 +30,9 @@ CHANNEL_OPTIONS = [
 SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),  # else two servers silently share one port
     ("grpc.http2.min_ping_interval_without_data_ms", 500),
+    # A client that has vanished gives its thread back.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 
 
@@ -40,20 +43,22 @@ def address(host: str, port: int) -> str:
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise NodeError(f"cannot listen on {address(host, port)}: {error.strerror}") from None
+    except (OSError, OverflowError) as error:
+        raise NodeError(f"cannot listen on {address(host, port)}: {getattr(error, 'strerror', error)}") from None
 
 
-def open_channel(target: str) -> grpc.Channel:
+def open_channel(target: str, tls: Tls | None = None) -> grpc.Channel:
     host, _, port = target.rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 65536):
         raise InputError(f"an address is written HOST:PORT, such as {LOOPBACK}:50051, not {target!r}")
+    if tls:
+        return grpc.secure_channel(target, tls.channel_credentials(), CHANNEL_OPTIONS)
     return grpc.insecure_channel(target, CHANNEL_OPTIONS)
 
 
-def new_server() -> grpc.Server:
-    """A server that refuses calls beyond `MAX_CALLS` and never queues them."""
-    return grpc.server(ThreadPoolExecutor(MAX_CALLS), options=SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
+def new_server(max_calls: int) -> grpc.Server:
+    """A server that refuses calls beyond `max_calls`, and never queues them. Each call holds a thread."""
+    return grpc.server(ThreadPoolExecutor(max_calls), options=SERVER_OPTIONS, maximum_concurrent_rpcs=max_calls)
 
 
 class LockStep(Generic[Request, Reply]):

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from psilink.lab.evaluate.channels import Channels
-from psilink.maps.files import load_npy
-from psilink.maps.interpret import Maps
+from psilink.maps.containers import load_npy
+from psilink.maps.files import reading_file
 from shared import scenarios
 from shared.arrays import States
 from shared.errors import InputError
+from shared.maps.interpret import Maps
 from shared.surface import Surface
 
 MIMO = "mimo"
@@ -43,7 +44,8 @@ def from_scenario(scenario: str, count: int, surface: Surface, seed: int, antenn
 def from_file(path: Path, maps: Maps, channels_path: Path | None) -> MapSet:
     channels = None
     if channels_path:
-        h = load_npy(channels_path)
+        with reading_file(channels_path):
+            h = load_npy(channels_path)
         if h.dtype.kind != "c" or h.size != maps.states.size or h.shape[-2:] != maps.surface.shape:
             raise InputError(f"{channels_path} must hold complex channels {maps.states.shape}, not {h.dtype} {h.shape}")
         if not (np.isfinite(h).all() and h.reshape(len(maps.states), -1).any(axis=1).all()):

@@ -98,10 +98,9 @@ class Trial:
 
     def _encode(self, encoder: Scheme, states: States, setup: Setup) -> Floats:
         sent = np.asarray(encoder.encode(states.copy(), setup))
-        if sent.shape != (len(states), setup.symbols) or sent.dtype.kind not in "fiu":
-            raise InputError(
-                f"{self.scheme} must send real symbols {(len(states), setup.symbols)}, but sent {sent.dtype} {sent.shape}"
-            )
+        expected = len(states), setup.symbols
+        if sent.shape != expected or sent.dtype.kind not in "fiu":
+            raise InputError(f"{self.scheme} must send real symbols {expected}, but sent {sent.dtype} {sent.shape}")
         if not np.isfinite(sent).all():
             raise InputError(f"{self.scheme} sent a symbol that is NaN or infinite")
         return sent.astype(np.float32)

@@ -1,14 +1,14 @@
 """What an engineer would use: a quantiser, then a 5G code and QAM, each at its best for the point."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from psilink.lab.schemes.base import Scheme, Setup, TrySetting
 from psilink.lab.schemes.modem import DEPTHS, Modem, information_bits
-from psilink.lab.schemes.quantisers import Format, Options
+from psilink.lab.schemes.quantisers import Family, Format
 from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.beam_list import from_bits, to_bits
@@ -19,8 +19,6 @@ TUNING_MAPS = 100
 SCREENING_FRAMES, TUNING_FRAMES = 40, 400
 FINALISTS = 4
 OVERLOAD = 1.4  # uncoded bits can be worth sending past capacity, since an error spoils only itself
-
-Family = Callable[[States, Surface, int], Options]
 
 
 class Setting(NamedTuple):

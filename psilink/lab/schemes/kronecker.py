@@ -96,8 +96,8 @@ def _splits(side: int, largest: int) -> tuple[int, ...]:
     return (factor, *_splits(side // factor, largest))
 
 
-def kronecker(states: States, surface: Surface, max_bits: int) -> Options:
-    """Rows by columns, and finer factorisations. Terms start from the map's beams, then alternate."""
+def kronecker(states: States, surface: Surface, max_bits: int, finer: bool = True) -> Options:
+    """Rows by columns and, with `finer`, shorter factors too. Terms start from the map's beams, then alternate."""
     fits = list(
         itertools.accumulate(
             range(MAX_RANK), lambda fit, _: fit.with_another_beam(), initial=Fit.empty(states, surface)
@@ -105,7 +105,7 @@ def kronecker(states: States, surface: Surface, max_bits: int) -> Options:
     )
     target, basis = fits[0].target, aperture_of(surface.shape).basis
     for sizes in dict.fromkeys(
-        _splits(surface.rows, most) + _splits(surface.cols, most) for most in (2, 4, max(surface.shape))
+        _splits(surface.rows, most) + _splits(surface.cols, most) for most in (max(surface.shape), *(2, 4) * finer)
     ):
         for rank, fit in enumerate(fits[1:], start=1):
             formats = [KroneckerFormat(surface, sizes, rank, bits) for bits in (2, 3, 4, 5)]

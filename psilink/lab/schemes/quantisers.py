@@ -1,7 +1,7 @@
 """The usual ways to turn a map into a fixed number of bits. Each family lists its options."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,6 +28,7 @@ class Format(Protocol):
 
 # Each format of a family, with the numbers [N, len(widths)] that it gives the maps.
 Options = Iterator[tuple[Format, Integers]]
+Family = Callable[[States, Surface, int], Options]  # given maps, and the most bits worth trying
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Schemes by name: a model's codec, a baseline, an ablation, or the user's own `module:Class`."""
 
 import importlib.util
+from functools import partial
 from typing import Any
 
 from psilink.lab.schemes import bundled, quantisers
@@ -16,10 +17,11 @@ from shared.surface import Surface
 
 BOUND = "shannon"
 SIMPLE = {"analog": Analog, "constant": Constant}
-DIGITAL = {
+DIGITAL: dict[str, tuple[str, quantisers.Family]] = {
     "per-element": ("each element's bits + 5G code", quantisers.per_element),
     "codebook": ("codebook beam + 5G code", quantisers.codebook),
-    "kronecker": ("Kronecker factors + 5G code", kronecker),
+    "low-rank": ("Kronecker, rows x columns + 5G code", partial(kronecker, finer=False)),
+    "kronecker": ("Kronecker, any factors + 5G code", kronecker),
     "beam-list": ("quantised beam list + 5G code", quantisers.beam_list),
 }
 ABLATIONS = {

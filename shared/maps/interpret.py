@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from psilink.maps.units import Unit, grid_bits, infer_unit, to_radians
 from shared.arrays import States
 from shared.choices import choose
 from shared.errors import InputError
+from shared.maps.layout import to_stack
+from shared.maps.units import Unit, grid_bits, infer_unit, to_radians
 from shared.surface import Surface
 
 UNIT_WORDS = {Unit.STATE: "states", Unit.RAD: "radians", Unit.DEG: "degrees", Unit.PHASOR: "phasors"}
@@ -22,6 +23,8 @@ class Reading:
     bits: int | None = None
     unit: str | None = None
     shape: tuple[int, int] | None = None
+    order: str | None = None  # of flat maps: row or column
+    var: str | None = None  # in a file of several arrays
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,22 @@ class Maps:
     states: States  # [N, H, W]
     surface: Surface
     unit: Unit  # as they were given
+    layout: str = ""
 
     def __str__(self) -> str:
         count = len(self.states)
-        return f"{count} map{'s' * (count > 1)}, {self.surface}, read as {UNIT_WORDS[self.unit]}"
+        return (
+            f"{count} map{'s' * (count > 1)}, {self.surface}, read as {UNIT_WORDS[self.unit]}"
+            + f" ({self.layout})" * bool(self.layout)
+        )
 
 
-def interpret(values: NDArray[Any], reading: Reading) -> Maps:
+def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> Maps:
     if values.dtype.kind not in "biufc":
         raise InputError(f"maps must be numbers, not {values.dtype}")
     if not values.size:
         raise InputError("there are no maps")
-    values = _stack(values, reading.shape)
+    values, layout = to_stack(values, reading.shape, reading.order, matlab)
     rows, cols = values.shape[1:]
     surface = Surface(rows, cols, 1 if reading.bits is None else reading.bits)
     if values.dtype.kind in "fc" and not np.isfinite(values).all():
@@ -52,21 +59,7 @@ def interpret(values: NDArray[Any], reading: Reading) -> Maps:
     if unit == Unit.STATE:
         if reading.bits is None and values.max() > 1:
             raise InputError("states other than 0 and 1 need --bits")
-        return Maps(surface.checked_states(values), surface, unit)
+        return Maps(surface.checked_states(values), surface, unit, layout)
     phases_rad = to_radians(values, unit)
     surface = Surface(rows, cols, reading.bits or grid_bits(phases_rad))
-    return Maps(surface.nearest_states(phases_rad), surface, unit)
-
-
-def _stack(values: NDArray[Any], shape: tuple[int, int] | None) -> NDArray[Any]:
-    """One map, a stack, or flat row-major maps of `shape` -> [N, H, W]."""
-    if values.ndim in (2, 3) and shape in (None, values.shape[-2:]):
-        return values.reshape(-1, *values.shape[-2:])
-    if shape is None:
-        hint = ", or give --shape for flat maps" if values.ndim == 1 else ""
-        raise InputError(f"wrong shape {values.shape}: give one map [H, W] or a stack [N, H, W]{hint}")
-    elements = Surface(*shape, 1).elements
-    flat = values.squeeze()
-    if flat.ndim in (1, 2) and flat.shape[-1] == elements:
-        return flat.reshape(-1, *shape)
-    raise InputError(f"wrong shape {values.shape} for maps of {shape[0]}x{shape[1]}")
+    return Maps(surface.nearest_states(phases_rad), surface, unit, layout)

@@ -1,0 +1,84 @@
+"""What the base station remembers of its deliveries: metrics, logs, and recent history for the live page."""
+
+import time
+from collections import Counter as Tally
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from shared.arrays import States
+from shared.delivery import Delivery, StageTimes
+from shared.node import LATENCY_BUCKETS_S, log
+from shared.outcomes import Outcome
+from shared.scores import decibels
+from shared.surface import Surface
+
+HISTORY_LENGTH = 300
+LOSS_BUCKETS_DB = (0.1, 0.25, 0.5, 1, 2, 3, 6, 10)
+
+
+class Sample(NamedTuple):
+    """One request, as means over its maps."""
+
+    time_s: float
+    gain_loss_db: float
+    latency_ms: float
+    symbols: float
+
+
+@dataclass
+class Record:
+    """Of one surface."""
+
+    outcomes: Tally[str] = field(default_factory=Tally)
+    history: deque[Sample] = field(default_factory=lambda: deque(maxlen=HISTORY_LENGTH))
+    last: tuple[Surface, States, States] | None = None  # with the requested and the applied map
+
+
+class Monitor:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.records: dict[str, Record] = defaultdict(Record)
+        self._maps = Counter("psilink_bs_maps", "Maps, by outcome", ["irs", "outcome"], registry=registry)
+        self._overloads = Counter(
+            "psilink_bs_overloads", "Requests refused for a full queue", ["irs"], registry=registry
+        )
+        self._symbols = Counter("psilink_bs_symbols", "Symbols of the maps applied", ["irs"], registry=registry)
+        self._losses = Histogram(
+            "psilink_bs_gain_loss_db", "Each map's gain loss", ["irs"], buckets=LOSS_BUCKETS_DB, registry=registry
+        )
+        stages = Histogram(
+            "psilink_bs_stage_seconds",
+            "A request's mean time a map",
+            ["stage"],
+            buckets=LATENCY_BUCKETS_S,
+            registry=registry,
+        )
+        self._stages = {name: stages.labels(name.removesuffix("_s")) for name in vars(StageTimes())}
+
+    def count_overload(self, name: str) -> None:
+        self._overloads.labels(name).inc()
+
+    def record(self, name: str, delivery: Delivery, maps: int) -> None:
+        record, applied = self.records[name], len(delivery.receipts)
+        outcomes: Tally[str] = Tally({Outcome.APPLIED: applied})
+        if failure := delivery.failure:
+            outcomes[failure.outcome] += 1
+            outcomes[Outcome.NOT_SENT] += maps - applied - 1
+            if failure.outcome != Outcome.OVERTAKEN:
+                log.warning("map not applied", extra={"irs": name, "outcome": failure.outcome, "detail": str(failure)})
+        for outcome, count in (+outcomes).items():
+            record.outcomes[outcome] += count
+            self._maps.labels(name, outcome).inc(count)
+        if not applied:
+            return
+        symbols, losses = int(delivery.symbols.sum()), self._losses.labels(name)
+        self._symbols.labels(name).inc(symbols)
+        for gain in delivery.gains.tolist():
+            losses.observe(-decibels(gain))
+        for stage, seconds in vars(delivery.times).items():
+            self._stages[stage].observe(seconds / applied)
+        latency_ms = 1e3 * delivery.times.total_s / applied
+        record.history.append(Sample(time.time(), delivery.gain_loss_db, latency_ms, symbols / applied))
+        record.last = delivery.surface, delivery.requested[-1].copy(), delivery.states[-1].copy()

@@ -1,0 +1,1 @@
+"""What an IRS node drives. A driver for another board is one subclass of `SurfaceDriver`."""

@@ -1,0 +1,26 @@
+"""A driver from the words after --surface."""
+
+from irs_decoder.drivers.base import SurfaceDriver
+from irs_decoder.drivers.opensourceris import OpenSourceRis
+from irs_decoder.drivers.virtual import VirtualSurface
+from shared.errors import InputError
+from shared.plugins import load_object
+from shared.surface import Surface, parse_shape
+
+
+def make_driver(words: str) -> SurfaceDriver:
+    """`virtual`, `virtual:HxW:BITS`, `opensourceris:PORT`, or your own `module:Class[:ARGUMENT]`."""
+    kind, _, rest = words.partition(":")
+    first, _, second = rest.partition(":")
+    if words == "virtual":
+        return VirtualSurface()
+    if kind == "virtual" and second.isdecimal():
+        return VirtualSurface(Surface(*parse_shape(first), int(second)))
+    if kind == "opensourceris" and rest:
+        return OpenSourceRis(rest)
+    if kind in ("virtual", "opensourceris") or not rest:
+        raise InputError(f"a surface is virtual, virtual:HxW:BITS, opensourceris:PORT or module:Class, not {words!r}")
+    driver = load_object(f"{kind}:{first}")(*[second] * bool(second))
+    if not isinstance(driver, SurfaceDriver):
+        raise InputError(f"{kind}:{first} must be a subclass of irs_decoder.drivers.base.SurfaceDriver")
+    return driver

@@ -1,0 +1,63 @@
+"""Many frames in mixed shapes, codecs and lengths, with the IRS's memory and counters watched."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bs_encoder.irs_link import IrsLink
+from psilink.bench.workload import Workload
+from shared.compressor import compress
+from shared.frame import AnyFrame
+from shared.options import SendOptions
+from shared.outcomes import NotApplied, Outcome
+from shared.surface import Surface
+
+# (surface, codec, symbols, frames in a row). The large ones are slow, so they come less often.
+MIX = [
+    (Surface(16, 16, 4), "beam", 52, 1200),
+    (Surface(16, 16, 1), "beam", 12, 300),
+    (Surface(4, 4, 8), "prompt", 8, 300),
+    (Surface(16, 16, 4), "prompt", 100, 50),
+    (Surface(7, 23, 2), "packed", 200, 200),
+    (Surface(1, 64, 3), "beam", 26, 200),
+    (Surface(32, 32, 2), "beam", 128, 20),
+    (Surface(64, 48, 4), "beam", 70, 5),
+    (Surface(128, 128, 8), "beam", 2000, 2),
+    (Surface(128, 128, 8), "packed", 131_072, 1),
+    (Surface(1, 16_384, 1), "beam", 256, 1),
+    (Surface(64, 64, 8), "packed", 20_001, 1),
+]
+SAMPLES = 20
+
+
+def run_soak(link: IrsLink, models: Sequence[Path], count: int) -> dict[str, Any]:
+    round_of_frames: list[tuple[AnyFrame, Surface]] = []
+    for surface, codec, symbols, run in MIX:
+        workload = Workload(
+            models, "multipath", surface, SendOptions(codec=codec, symbols=symbols, seed=0), min(run, 16)
+        )
+        round_of_frames += [(workload.one_frame(number), surface) for number in range(run)]
+        round_of_frames.append(
+            (compress(workload.one_map(0), surface, None if surface.elements < 4000 else 1)[0], surface)
+        )
+    before, outcomes, memory_mib = Counter(link.status().frames), Counter[str](), []
+    for number in range(count):
+        try:
+            link.apply(*round_of_frames[number % len(round_of_frames)])
+            outcomes[Outcome.APPLIED] += 1
+        except NotApplied as error:
+            outcomes[error.outcome] += 1
+        if (number + 1) % max(count // SAMPLES, 1) == 0:
+            memory_mib.append(round(link.status().memory_mib, 1))
+    status, half = link.status(), len(memory_mib) // 2
+    return {
+        "frames": count,
+        "outcomes": dict(outcomes),
+        "all_accounted_for": Counter(status.frames) - before == outcomes,
+        "memory_mib": memory_mib,
+        "second_half_growth_mib": round(float(np.max(memory_mib[half:]) - np.max(memory_mib[: half + 1])), 1),
+        "peak_memory_mib": round(status.peak_memory_mib, 1),
+    }

@@ -1,0 +1,99 @@
+"""`psilink convert`, `compress` and `decompress`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from psilink.cli import options as opt
+from psilink.cli.output import note, print_json
+from shared.errors import InputError
+
+Out = Annotated[Path | None, Option("--out", help="The file to write, in place of the second argument.")]
+Target = Annotated[Path | None, Argument(metavar="[OUT]", help="The file to write.")]
+
+
+def convert(
+    file: Annotated[Path, Argument(metavar="IN", help=opt.FILE_HELP)],
+    out: Annotated[Path, Argument(metavar="OUT", help="States, as .npy, .npz, .mat, .csv, .txt, .json or .hex.")],
+    bits: opt.Bits = None,
+    unit: opt.Unit = None,
+    shape: opt.Shape = None,
+    order: opt.Order = None,
+    var: opt.Var = None,
+) -> None:
+    """Read maps as every other command does, and write their states."""
+    from psilink.maps.files import write_map_file
+
+    opt.check_not_input(out, file)
+    maps = opt.read_maps(file, bits, unit, shape, order, var)
+    write_map_file(out, maps.states, maps.surface)
+
+
+def compress(
+    file: Annotated[Path, Argument(metavar="IN", help=opt.FILE_HELP)],
+    target: Target = None,
+    out: Out = None,
+    max_loss: Annotated[float | None, Option(metavar="DB", help="Keep every map within this. Default: 1.")] = None,
+    lossless: opt.Lossless = False,
+    bits: opt.Bits = None,
+    unit: opt.Unit = None,
+    shape: opt.Shape = None,
+    order: opt.Order = None,
+    var: opt.Var = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Turn maps into packets for a reliable link, one for each map."""
+    from psilink.digital import compress_maps, decompress
+    from shared import scores
+    from shared.files import replacing
+
+    path = _output(file, target, out)
+    maps = opt.read_maps(file, bits, unit, shape, order, var)
+    packets = compress_maps(maps, max_loss, lossless)
+    gains, sizes = scores.gains(maps.states, decompress(packets), maps.surface), [len(packet) for packet in packets]
+    with replacing(path) as stream:
+        stream.writelines(packets)
+    result = {
+        "version": 1,
+        "maps": len(packets),
+        "bytes": sum(sizes) / len(sizes),
+        "worst_bytes": max(sizes),
+        "raw_bytes": maps.surface.elements * maps.surface.bits / 8,
+        "gain_loss_db": scores.gain_loss_db(gains),
+        "worst_gain_loss_db": scores.gain_loss_db(gains.min(keepdims=True)),
+    }
+    if as_json:
+        print_json(result)
+    else:
+        print(
+            "{maps} packets of {bytes:.1f} bytes on average and {worst_bytes} at most (raw: {raw_bytes:g}); "
+            "gain loss {gain_loss_db:.2f} dB, {worst_gain_loss_db:.2f} dB at worst".format(**result)
+        )
+
+
+def decompress(
+    file: Annotated[Path, Argument(metavar="IN", help="Packets, from `psilink compress`.")],
+    target: Target = None,
+    out: Out = None,
+) -> None:
+    """Turn packets back into maps."""
+    from psilink.digital import decompress_maps
+    from psilink.maps.files import reading_file, write_map_file
+
+    path = _output(file, target, out)
+    with reading_file(file):
+        maps = decompress_maps(file.read_bytes())
+    write_map_file(path, maps.states, maps.surface)
+    note(f"wrote {len(maps.states)} x {maps.surface} to {path}")
+
+
+def _output(file: Path, target: Path | None, out: Path | None) -> Path:
+    from shared.files import check_writable
+
+    path = target or out
+    if path is None or (target and out):
+        raise InputError("name the file to write, once: as the second argument or with --out")
+    check_writable(path)
+    opt.check_not_input(path, file)
+    return path

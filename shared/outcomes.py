@@ -1,0 +1,32 @@
+"""What becomes of a map. Every map that is sent gets exactly one of these."""
+
+from enum import StrEnum
+
+from shared.errors import NodeError
+
+
+class Outcome(StrEnum):
+    APPLIED = "applied"
+    # The IRS decides these. The surface keeps its last good map.
+    LATE = "late"
+    OVERTAKEN = "overtaken"  # by a newer frame; or, at the base station, by a newer live map
+    REPEATED = "repeated"
+    MALFORMED = "malformed"
+    WRONG_MODEL = "wrong_model"
+    WRONG_SURFACE = "wrong_surface"
+    TOO_LARGE = "too_large"
+    SURFACE_FAULT = "surface_fault"
+    # The base station decides these.
+    DROPPED = "dropped"
+    UNREACHABLE = "unreachable"
+    NOT_SENT = "not_sent"  # an earlier map of the request failed, or its client has gone
+
+
+class NotApplied(NodeError):
+    def __init__(self, outcome: str, detail: str) -> None:
+        super().__init__(detail)
+        self.outcome = outcome
+
+
+class Overloaded(NodeError):
+    """A node has all the work that it will queue. Nothing was sent."""

@@ -1,0 +1,52 @@
+"""Small tools for tests that run real nodes."""
+
+import http.client
+import json
+import time
+
+import numpy as np
+
+from shared.catalog import Catalog
+from shared.rpc import irs_pb2
+
+
+def eventually(condition, timeout_s=60):
+    """The condition's first true value. The timeout only ends a test that has failed; it measures nothing."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def http_call(port, path, body=None, headers=None, context=None):
+    """(status, parsed JSON or text); (None, None) if the connection fails."""
+    kind, extra = (http.client.HTTPSConnection, {"context": context}) if context else (http.client.HTTPConnection, {})
+    connection = kind("127.0.0.1", port, timeout=60, **extra)
+    payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
+    try:
+        connection.request(
+            "GET" if body is None else "POST", path, payload, {"Content-Type": "application/json"} | (headers or {})
+        )
+        response = connection.getresponse()
+        text = response.read().decode()
+    except (OSError, http.client.HTTPException):
+        return None, None
+    finally:
+        connection.close()
+    return response.status, json.loads(text) if "json" in response.getheader("content-type", "") else text
+
+
+def beam_frame(sequence, session=1, **changes):
+    """A well-formed frame of 12 symbols for a 4x4 surface."""
+    fields = {
+        "model_id": next(key for key, label in Catalog().labels_by_id().items() if label == "beam"),
+        "rows": 4,
+        "cols": 4,
+        "bits": 2,
+        "objective": "gain",
+        "noise_power": 0.03,
+        "received": np.ones(12, "<f4").tobytes(),
+        "reliability": np.full(12, 0.9, "<f4").tobytes(),
+    }
+    return irs_pb2.Frame(session=session, sequence=sequence, **fields | changes)

@@ -1,0 +1,227 @@
+"""`psilink evaluate` and `reproduce`, their baselines, and the GAPSCN family."""
+
+import csv
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from distributed import LocalCluster
+
+from psilink.lab.evaluate.channels import Channels
+from psilink.lab.evaluate.map_sets import MapSet, from_scenario
+from psilink.lab.evaluate.statistics import mean_estimate, symbols_needed
+from psilink.lab.evaluate.trial import Sweep, Trial
+from psilink.lab.jobs import run_jobs
+from psilink.lab.reproduce import plan
+from psilink.lab.reproduce.claims import Comparison
+from psilink.lab.results import Estimate, Point, Results
+from psilink.lab.schemes.base import Setup
+from psilink.lab.schemes.bound import shannon_bound
+from psilink.lab.schemes.modem import Modem
+from shared.errors import InputError
+from shared.link import Link, random_draw
+from shared.surface import Surface
+
+ROOT = Path(__file__).parent.parent
+SURFACE = Surface(8, 8, 3)
+
+
+def trial(scheme, symbols, scenario="los", link=None, **sweep):
+    maps = from_scenario(scenario, 20, SURFACE, 0, 1, 1)
+    return Trial(Sweep(maps, frames=40, **sweep), scheme, Setup(SURFACE, symbols, link or Link()))()
+
+
+def point(series="a", symbols=8, seed=0, **scores):
+    values = {name: Estimate(value=value) for name, value in scores.items()}
+    return Point.on_link(
+        Link(), SURFACE, series=series, maps="m", symbols=symbols, believed_snr_db=15, seed=seed, scores=values
+    )
+
+
+def test_evaluate_agrees_with_simulate(simulator, maps):
+    states = maps(shape=(8, 8), bits=3)
+    (measured,) = Trial(Sweep(MapSet("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, Link()))()
+    simulated = simulator.send(states, bits=3, codec="beam", symbols=26, seed=0)
+    assert measured.scores["gain_loss_db"].value == pytest.approx(simulated.gain_loss_db, abs=1e-3)
+    assert measured.scores["nmse_db"].value == pytest.approx(simulated.nmse_db, abs=1e-3)
+    assert measured.scores["state_error_rate"].value == pytest.approx((simulated.states != states).mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "symbols"),
+    [
+        ("codebook", 24),
+        ("beam-list", 24),
+        ("kronecker", 32),
+        ("low-rank", 60),
+        ("per-element", 130),
+        ("analog", 128),
+        ("beam-fixed-rule", 26),
+        ("beam-no-gates", 26),
+        ("beam-no-prompt", 26),
+    ],
+)
+def test_every_baseline_carries_one_beam_at_unit_power(scheme, symbols):
+    (measured,) = trial(scheme, symbols)
+    assert measured.scores["gain_loss_db"].value < 0.8
+    assert measured.scores["power"].value == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(("code", "bits"), [("polar", 40), ("ldpc", 200), ("ldpc", 10), ("uncoded", 9)])
+def test_modems_work_above_capacity_and_fail_below_it(code, bits):
+    modem, rng = Modem(code, 2, bits, bits + 21), np.random.default_rng(0)
+    payload = rng.integers(2, size=(30, bits), dtype=np.uint8)
+    for snr_db, works in ((20, True), (-10, False)):
+        draw = random_draw([Link(snr_db, "awgn")] * 30, modem.symbols, rng)
+        assert (modem.receive(draw.receive(modem.transmit(payload)), draw.reliability) == payload).all() == works
+
+
+def test_a_digital_scheme_falls_off_a_cliff_when_the_snr_is_worse_than_believed():
+    known, worse = trial("beam-list", 30, "multipath", snr_errors_db=(0, -8))
+    assert (worse.snr_db, worse.believed_snr_db, worse.setting) == (7, 15, known.setting)
+    assert worse.scores["gain_loss_db"].value > known.scores["gain_loss_db"].value + 1.5
+
+
+@pytest.mark.parametrize(("link", "nmse_db"), [(Link(20, "awgn"), -17.6), (Link(15), -14.1), (Link(10), -11.9)])
+def test_the_shannon_bound(link, nmse_db):
+    assert shannon_bound(Surface(4, 4, 8), 8, link)["nmse_db"] == pytest.approx(nmse_db, abs=0.1)
+
+
+class Honest:
+    def encode(self, states, setup):
+        self.kept = states
+        return np.ones((len(states), setup.symbols))
+
+    def decode(self, received, reliability, setup):
+        return getattr(self, "kept", np.zeros((len(received), *setup.surface.shape)))
+
+
+class Loud(Honest):
+    def encode(self, states, setup):
+        return 1.2 * super().encode(states, setup)
+
+
+class Long(Honest):
+    def encode(self, states, setup):
+        return np.ones((len(states), setup.symbols + 1))
+
+
+def test_nothing_passes_beside_the_link_and_no_codec_shouts_or_overruns():
+    assert trial("test_lab:Honest", 50)[0].scores["gain_loss_db"].value > 10
+    for name, cause in (("Loud", "mean power of 1.44"), ("Long", "must send"), ("Missing", "cannot load")):
+        with pytest.raises(InputError, match=cause):
+            trial(f"test_lab:{name}", 50)
+
+
+def test_equation_one():
+    rng = np.random.default_rng(0)
+    channels = Channels.generate(6, SURFACE, 4, 2, rng)
+    best = channels.best_maps(SURFACE)
+    phi = np.diag(np.exp(1j * SURFACE.phases_rad(best[0].ravel())))
+    by_hand = channels.to_users[0] @ phi @ channels.to_surface[0] + channels.direct[0]
+    np.testing.assert_allclose(channels.user_powers(best, SURFACE)[0], (np.abs(by_hand) ** 2).sum(axis=1))
+    assert (
+        channels.user_powers(best, SURFACE).sum() > 5 * channels.user_powers(rng.permuted(best, axis=1), SURFACE).sum()
+    )
+
+
+def test_intervals_and_symbols_needed():
+    covered = [
+        (each := mean_estimate(values)).low < 5 < each.high
+        for values in np.random.default_rng(0).normal(5, 1, (400, 2, 60))
+    ]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+    curve = [point(symbols=10, gain_loss_db=3), point(symbols=40, gain_loss_db=1)]
+    assert [symbols_needed(curve, "gain_loss_db", target)[0]["symbols"] for target in (2, 0.5)] == [20, None]
+
+
+def test_the_command_with_a_users_codec_gives_the_same_numbers_on_dask(psilink):
+    sweep = f"evaluate --scenario mimo --shape 8x8 --count 10 --frames 20 --symbols 26,64 --codec beam,{ROOT}/examples/own_codec.py:EveryOtherRow"
+    assert "symbols needed" in psilink(sweep, "--workers 1 --out local.json --csv local.csv --plot local.png").stdout
+    local = Results.read(Path("local.json")).points
+    assert len(local) == len(list(csv.DictReader(Path("local.csv").read_text("utf-8-sig").splitlines()))) == 4
+    assert all(
+        0 < each.scores["spectral_efficiency"].value < each.scores["requested_spectral_efficiency"].value
+        for each in local
+    )
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, processes=False
+    ) as cluster:
+        psilink(sweep, "--out dask.json --scheduler", cluster.scheduler_address)
+    torch.set_flush_denormal(False)
+    assert Results.read(Path("dask.json")).points == local
+    assert psilink("plot local.json --y power_loss_db --out again.svg").returncode == 0
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "again.svg",
+        "dask.json",
+        "local.csv",
+        "local.json",
+        "local.png",
+    ]
+
+
+@dataclass
+class Job:
+    identity: str
+    fails: bool = False
+
+    def __call__(self):
+        if self.fails:
+            raise InputError("interrupted")
+        return [point(self.identity)]
+
+
+def test_a_sweep_resumes_where_it_stopped(tmp_path):
+    with pytest.raises(InputError):
+        run_jobs([Job("a"), Job("b", fails=True)], tmp_path, 1, None, int)
+    assert run_jobs([Job("a", fails=True), Job("b")], tmp_path, 1, None, int) == [[point("a")], [point("b")]]
+
+
+def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
+    Results(points=[point("=1+1", nmse_db=-3)]).write_csv(tmp_path / "a.csv")
+    (row,) = csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines())
+    assert (row["series"], row["nmse_db"]) == ("'=1+1", "-3.0")
+
+
+def test_committed_results_open():
+    files = list((ROOT / "results").rglob("*.json"))
+    assert files
+    assert all(Results.read(path).points for path in files)
+
+
+@pytest.mark.parametrize(
+    ("leads", "half_change", "verdict"),
+    [
+        ([1, 1, 1], 5, "holds"),
+        ([1], 0, "undecided"),
+        ([1, 0, 1], 0, "undecided"),
+        ([0, -1, 0], 0, "does not hold"),
+        ([0, -1, 0], 1, "undecided"),
+        ([-1, -1], 0, "undecided"),
+    ],
+)
+def test_only_converged_runs_on_three_seeds_refute_a_claim(leads, half_change, verdict):
+    points = [
+        point(series, seed=seed, nmse_db=-lead * (series == "a")) for seed, lead in enumerate(leads) for series in "ab"
+    ]
+    halves = [point(each.series, nmse_db=each.scores["nmse_db"].value + half_change) for each in points[:2]]
+    assert Comparison("", "", "a", "b", bool).judge(points, halves)["verdict"] == verdict
+
+
+def test_every_network_of_both_papers_trains():
+    runs, _ = plan.all_runs(plan.BUDGETS["quick"])
+    for run in {run.series: run for run in runs}.values():
+        (measured,) = replace(run, recipe=run.recipe._replace(steps=1, batch=4), tests=run.tests[:1], test_maps=4)()
+        assert -20 < measured.scores["nmse_db"].value < 10
+
+
+@pytest.mark.parametrize("name", ["gapscn", "s-gapscn", "pscdn", "attention-csinet", "saldr"])
+def test_the_gapscn_family_trains_exports_and_runs_as_a_codec(psilink, maps, name):
+    np.save("maps.npy", maps("uniform", 50, (2, 4), 2))
+    psilink(f"train --codec {name} --cr 1/2 --scenario uniform --shape 2x4 --bits 2 --steps 40 --out model")
+    result = psilink("simulate maps.npy --bits 2 --model model --symbols 8 --channel awgn --json").json
+    assert result["codecs"] == {name: 50}
+    assert result["gain_loss_db"] < 7  # a blind guess loses 12 dB
+    assert "takes 8 symbols" in psilink("simulate maps.npy --bits 2 --model model --symbols 9").error

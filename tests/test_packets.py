@@ -1,0 +1,74 @@
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from psilink import InputError, compress, decompress
+from shared import scores
+from shared.surface import Surface
+
+STORED = Path(__file__).with_name("stored")
+
+
+@given(
+    scenario=st.sampled_from(["uniform", "los", "twohop", "nearfield"]),
+    shape=st.sampled_from([(1, 4), (2, 2), (9, 1), (5, 7), (16, 16), (12, 30)]),
+    bits=st.integers(1, 8),
+    max_loss_db=st.sampled_from([None, 0.05, 1, 6]),
+)
+def test_every_map_meets_its_target_in_no_more_than_raw_size_and_a_header(maps, scenario, shape, bits, max_loss_db):
+    states = maps(scenario, 2, shape, bits)
+    packets = compress(states, bits=bits, unit="state", max_loss_db=max_loss_db, lossless=max_loss_db is None)
+    decoded = decompress(packets)
+    assert scores.gains(states, decoded, Surface(*shape, bits)).min() >= 10 ** (-(max_loss_db or 0) / 10)
+    assert max_loss_db or (decoded == states).all()
+    assert max(map(len, packets)) <= states[0].size * bits / 8 + 8
+    assert (decompress(packets[1]) == decoded[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "lossless", "most"),
+    [("los", False, 7), ("multipath", False, 12), ("nearfield", False, 12), ("multipath", True, 60)],
+)
+def test_structured_maps_take_few_bytes(maps, scenario, lossless, most):
+    assert np.mean([len(packet) for packet in compress(maps(scenario), bits=4, lossless=lossless)]) < most
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_any_flipped_bit_or_lost_byte_is_refused(maps, lossless):
+    (packet,) = compress(maps(count=1), bits=4, lossless=lossless)
+    flipped = [(int.from_bytes(packet) ^ 1 << bit).to_bytes(len(packet)) for bit in range(8 * len(packet))]
+    for damaged in (*flipped, *(packet[:length] for length in range(len(packet))), packet + b"\0"):
+        with pytest.raises(InputError):
+            decompress(damaged)
+
+
+@given(st.binary(max_size=40))
+def test_noise_is_refused(tail):
+    with pytest.raises(InputError):
+        decompress(b"\x2d" + tail)
+
+
+def test_stored_version_1_packets_decode_to_the_same_states_without_torch():
+    stored = json.loads((STORED / "packets-v1.json").read_text())
+    for packet, digest in stored.items():
+        assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
+    code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_commands(psilink, maps):
+    np.save("maps.npy", maps(count=4))
+    report = psilink("compress maps.npy maps.psi --bits 4 --lossless --json").json
+    assert report["bytes"] * 4 == Path("maps.psi").stat().st_size
+    psilink("decompress maps.psi --out back.npy")
+    assert (np.load("back.npy") == np.load("maps.npy")).all()
+    Path("maps.psi").write_bytes(Path("maps.psi").read_bytes()[:-1])
+    assert "packet 4" in psilink("decompress maps.psi other.npy").error
+    assert not Path("other.npy").exists()
