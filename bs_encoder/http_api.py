@@ -17,6 +17,7 @@ from shared.arrays import States
 from shared.delivery import check_request_size
 from shared.errors import InputError
 from shared.maps.interpret import Reading, interpret
+from shared.node import NO_TELEMETRY
 from shared.options import SendOptions
 from shared.outcomes import NotApplied, Outcome, Overloaded
 from shared.scenarios import SCENARIOS, generate
@@ -77,7 +78,7 @@ class SendResult(BaseModel, extra="allow"):
 
 def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
     app: FastAPI = FastAPIOffline(  # its docs page is served from the package, not from a CDN
-        title="psilink base station", version="1", redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
+        title="psilink base station", version="1", redoc_url=None, telemetry=NO_TELEMETRY, swagger_ui_parameters={"validatorUrl": None}
     )
     _explain_errors(app)
 

@@ -2,19 +2,22 @@
 
 import ctypes
 import math
+import mmap
+import os
 import platform
 import re
 import resource
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from shared.errors import InputError
 
-# A graph in ONNX Runtime takes about this many times its file's size while it loads.
-LOADING_FACTOR = 3
-# The most that frames of a surface take, with their tables and caches, as `psilink bench --soak` measures it.
-FRAME_BASE_MIB, FRAME_MIB_PER_ELEMENT = 4.0, 1.25 / 1024
+# The most that a frame takes while it is decoded, with its tables and room for the servers.
+# `psilink bench --soak` checks it.
+FRAME_BASE_MIB, FRAME_MIB_PER_ELEMENT = 5.0, 13 / 16_384
+LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -26,34 +29,51 @@ class Budgets:
         if not (0 < self.latency_ms < math.inf and 0 < self.memory_mib < math.inf):
             raise InputError("the latency and memory budgets must be positive numbers")
 
-    def check_room(self, what: str, more_mib: float) -> None:
-        if (needed_mib := memory_mib() + more_mib) > self.memory_mib:
-            raise InputError(
-                f"{what} would take the IRS to {needed_mib:.0f} MiB, over its memory budget of {self.memory_mib:g} MiB"
-            )
 
-    def max_elements(self) -> int:
-        """The largest surface that fits beside what the process holds now."""
-        return int((self.memory_mib - memory_mib() - FRAME_BASE_MIB) / FRAME_MIB_PER_ELEMENT)
+def frame_mib(elements: int) -> float:
+    """A packed frame scores 256 cells an element up to 64x64, and a quarter of that beyond."""
+    return FRAME_BASE_MIB + FRAME_MIB_PER_ELEMENT * min(3 * elements, 12_288 + elements / 4)
 
 
-def _status_mib(field: str) -> float:
-    if sys.platform == "linux":  # where getrusage would count the parent's memory at the fork too
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+def graph_mib(file_bytes: int) -> float:
+    """The most that ONNX Runtime takes to load a graph: for its operators if small, for its weights if large."""
+    file_mib = file_bytes / 2**20
+    return max(min(24 * file_mib, 6), 4 * file_mib)
 
 
 def memory_mib() -> float:
     """This process's resident memory; its peak, where the system tells no more."""
-    return _status_mib("VmRSS")
+    if sys.platform != "linux":
+        return peak_memory_mib()
+    return int(os.pread(_statm(), 64, 0).split()[1]) * resource.getpagesize() / 2**20
+
+
+@cache
+def _statm() -> int:
+    return os.open("/proc/self/statm", os.O_RDONLY)
 
 
 def peak_memory_mib() -> float:
-    return _status_mib("VmHWM")
+    if sys.platform == "linux":  # where getrusage would count the parent's memory at the fork too
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def return_free_memory() -> None:
+    if LIBC:
+        LIBC.malloc_trim(0)
+
+
+def unmap_start_up_code() -> None:
+    """Drop the libraries' code from resident memory. Most of it ran only at start-up; the rest is paged in again."""
+    if LIBC:
+        for start, end in re.findall(r"^(\w+)-(\w+) r-xp .* /.*\.so", Path("/proc/self/maps").read_text(), re.MULTILINE):
+            first, last = int(start, 16), int(end, 16)
+            LIBC.madvise(ctypes.c_void_p(first), ctypes.c_size_t(last - first), mmap.MADV_DONTNEED)
 
 
 def use_one_heap() -> None:
     """glibc gives each thread a heap that keeps its own peak, and gRPC may serve a stream from any thread."""
-    if platform.libc_ver()[0] == "glibc":
+    if LIBC:
         m_arena_max = -8
-        ctypes.CDLL(None).mallopt(m_arena_max, 1)
+        LIBC.mallopt(m_arena_max, 1)

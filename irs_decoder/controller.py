@@ -15,17 +15,15 @@ from shared.errors import InputError
 from shared.frame import Ack, AnyFrame
 from shared.outcomes import NotApplied, Outcome
 from shared.packets import Packet
-from shared.surface import MAX_ELEMENTS, Surface
+from shared.surface import Surface
 
 REMEMBERED_SESSIONS = 64
 
 
 class Controller:
-    def __init__(
-        self, decoders: Decoders, driver: SurfaceDriver, deadline_s: float = math.inf, max_elements: int = MAX_ELEMENTS
-    ) -> None:
+    def __init__(self, decoders: Decoders, driver: SurfaceDriver, deadline_s: float = math.inf) -> None:
         self._decoders, self._driver = decoders, driver
-        self._deadline_s, self._max_elements = deadline_s, max_elements
+        self._deadline_s = deadline_s
         self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SESSIONS)  # each session's last sequence applied
         self._too_late: tuple[AnyFrame, States] | None = None
         self._lock = threading.Lock()
@@ -78,16 +76,13 @@ class Controller:
         if packet.size_bytes != len(frame):
             raise InputError("a frame holds exactly one packet")
         self._check_surface(packet.surface)
+        self._decoders.make_room(packet.surface, packet.surface.elements)
         return packet.states()
 
     def _check_surface(self, surface: Surface) -> None:
         if self._driver.surface not in (None, surface):
             raise NotApplied(
                 Outcome.WRONG_SURFACE, f"the surface is {self._driver.surface}, and the frame is for {surface}"
-            )
-        if surface.elements > self._max_elements:
-            raise NotApplied(
-                Outcome.TOO_LARGE, f"the IRS's memory budget holds {self._max_elements} elements, and not {surface}"
             )
 
 

@@ -5,16 +5,20 @@ import threading
 
 import numpy as np
 
+from irs_decoder.budgets import frame_mib, graph_mib, memory_mib, return_free_memory, unmap_start_up_code
 from shared.arrays import Floats, States
-from shared.bundle import Bundle
 from shared.catalog import Catalog
-from shared.decoder_inputs import PER_FRAME, PER_STREAM, ReadFile, stream_inputs
+from shared.decoder_inputs import PER_FRAME, PER_STREAM, ReadFile, forget_tables, stream_inputs
 from shared.errors import InputError
 from shared.frame import Frame, Header
 from shared.outcomes import NotApplied, Outcome
 
 # isort: split
 import onnxruntime  # after `shared`, which turns its telemetry off
+
+PRELOADED_FILE_BYTES = 100_000
+
+GraphKey = tuple[str, str]  # a model's id, and one of its files
 
 
 class OnnxGraph:
@@ -74,41 +78,70 @@ class BoundGraph:
 
 
 class Decoders:
-    """The decoders of every model in a catalog. A graph is loaded when it is first needed."""
+    """The decoders of every model in a catalog, within a memory budget.
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._bundles = {bundle.id: bundle for bundle in catalog.bundles}
-        self._graphs: dict[tuple[str, str], OnnxGraph] = {}
+    A graph is loaded when it is first needed. Tables, and then graphs, are let go when a frame needs the room.
+    """
+
+    def __init__(self, catalog: Catalog, budget_mib: float = math.inf) -> None:
+        self._bundles, self._budget_mib = {bundle.id: bundle for bundle in catalog.bundles}, budget_mib
+        self._file_bytes = {
+            (bundle.id, each.file): (bundle.folder / each.file).stat().st_size
+            for bundle in catalog.bundles
+            for each in bundle.manifest.decoders
+        }
+        self._graphs: dict[GraphKey, OnnxGraph] = {}
         self._bound: BoundGraph | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    @property
-    def file_bytes(self) -> int:
-        bundles = self._bundles.values()
-        return sum((each.folder / graph.file).stat().st_size for each in bundles for graph in each.manifest.decoders)
-
-    def load_all(self) -> None:
-        for bundle in self._bundles.values():
-            for each in bundle.manifest.decoders:
-                self._load(bundle, each.file)
+    def warm_up(self) -> None:
+        """Load the small graphs, which serve the usual frames. Raises NotApplied if any graph could never fit."""
+        for key in sorted(self._file_bytes, key=self._file_bytes.__getitem__):
+            self.make_room(self._bundles[key[0]].label, 0, key)
+            if self._file_bytes[key] < PRELOADED_FILE_BYTES:
+                self._load(key)
+        unmap_start_up_code()
 
     def decode(self, frame: Frame) -> States:
         with self._lock:
             if self._bound is None or self._bound.header != frame.header:
-                self._bound = None  # so that two headers' tables are never held at once
-                self._bound = self._graph_for(frame.header).bind(frame.header)
+                header, self._bound = frame.header, None
+                key = self._graph_key(header)
+                self.make_room(header.surface, header.surface.elements, key)
+                self._bound = self._load(key).bind(header)
             return self._bound.decode(frame)
 
-    def _graph_for(self, header: Header) -> OnnxGraph:
+    def make_room(self, what: object, elements: int, graph: GraphKey | None = None) -> None:
+        """For one frame of so many elements and for its graph, or else raise NotApplied."""
+
+        def needed_mib() -> float:
+            loading_mib = graph_mib(self._file_bytes[graph]) if graph and graph not in self._graphs else 0
+            return memory_mib() + frame_mib(elements) + loading_mib
+
+        def forget_graphs() -> None:
+            self._graphs = {key: each for key, each in self._graphs.items() if key == graph}
+
+        with self._lock:
+            for release in (return_free_memory, forget_tables, unmap_start_up_code, forget_graphs):
+                if self._budget_mib == math.inf or needed_mib() <= self._budget_mib:
+                    return
+                self._bound = None
+                release()
+                return_free_memory()
+            if (total_mib := needed_mib()) > self._budget_mib:
+                problem = f"{what} would take the IRS to {total_mib:.0f} MiB"
+                raise NotApplied(Outcome.TOO_LARGE, f"{problem}, over its memory budget of {self._budget_mib:g} MiB")
+
+    def _graph_key(self, header: Header) -> GraphKey:
         bundle = self._bundles.get(header.model_id)
         if bundle is None:
             raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {header.model_id[:32]!r}")
         if not bundle.fits(header.surface) or header.symbols not in bundle.lengths(header.surface):
             raise InputError(f"{bundle.label} cannot decode {header.symbols} symbols for a {header.surface} surface")
-        reached = [each for each in bundle.manifest.decoders if each.min_symbols <= header.symbols]
-        return self._load(bundle, reached[-1].file)
+        return bundle.id, [each for each in bundle.manifest.decoders if each.min_symbols <= header.symbols][-1].file
 
-    def _load(self, bundle: Bundle, file: str) -> OnnxGraph:
-        if (bundle.id, file) not in self._graphs:
-            self._graphs[bundle.id, file] = OnnxGraph(bundle.read(file), bundle.read)
-        return self._graphs[bundle.id, file]
+    def _load(self, key: GraphKey) -> OnnxGraph:
+        if key not in self._graphs:
+            bundle = self._bundles[key[0]]
+            self._graphs[key] = OnnxGraph(bundle.read(key[1]), bundle.read)
+        return self._graphs[key]

@@ -10,14 +10,14 @@ from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from irs_decoder.budgets import FRAME_BASE_MIB, LOADING_FACTOR, Budgets, memory_mib, peak_memory_mib
+from irs_decoder.budgets import Budgets, memory_mib, peak_memory_mib
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
 from shared.aperture import aperture_of
 from shared.catalog import Catalog
 from shared.errors import InputError
-from shared.node import LATENCY_BUCKETS_S, Node, log
+from shared.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
 from shared.outcomes import NotApplied, Outcome
 from shared.rpc import irs_pb2, irs_pb2_grpc
 from shared.rpc.control_link import read_frame
@@ -84,15 +84,14 @@ class IrsService(irs_pb2_grpc.IrsServicer):
 def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
     node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_CALLS)
-    decoders = Decoders(catalog)
-    budgets.check_room("its models", LOADING_FACTOR * decoders.file_bytes / 2**20)
-    decoders.load_all()
-    budgets.check_room("its models", FRAME_BASE_MIB + 1)
-    max_elements = budgets.max_elements()
-    if surface := driver.surface:
-        if surface.elements > max_elements:
-            raise InputError(f"a {surface} surface does not fit the memory budget of {budgets.memory_mib:g} MiB")
-        aperture_of(surface.shape).order  # noqa: B018 (worked out now, and not during the first frame)
+    decoders, surface = Decoders(catalog, budgets.memory_mib), driver.surface
+    try:
+        decoders.warm_up()
+        if surface:
+            decoders.make_room(surface, surface.elements)
+            aperture_of(surface.shape).order  # noqa: B018 (worked out now, and not during the first frame)
+    except NotApplied as error:
+        raise InputError(str(error)) from None
     fixed = irs_pb2.IrsStatus(
         models=catalog.labels_by_id(),
         driver=type(driver).__name__,
@@ -101,7 +100,7 @@ def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: 
         memory_budget_mib=budgets.memory_mib,
         **(vars(surface) if surface else {}),
     )
-    service = IrsService(Controller(decoders, driver, budgets.latency_ms / 1e3, max_elements), fixed, node.metrics)
+    service = IrsService(Controller(decoders, driver, budgets.latency_ms / 1e3), fixed, node.metrics)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
 
@@ -111,4 +110,4 @@ def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: 
         return fields | {"frames": dict(message.frames)}  # as numbers, where JSON for protobuf has strings
 
     with closing(driver):
-        node.run(FastAPI(openapi_url=None), status)
+        node.run(FastAPI(openapi_url=None, telemetry=NO_TELEMETRY), status)

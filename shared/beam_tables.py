@@ -20,8 +20,7 @@ from shared.beam_fit import Beams, phasors
 BEND_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
 FINE_GRID_BELOW_SYMBOLS = 32  # with few samples, a sidelobe on the grid can beat a peak off it
-MAX_COLUMNS = 384
-CACHE_BYTES = 8 << 20  # holds the largest surface's tables for its longest frame
+CACHE_BYTES = 6 << 20  # holds the largest surface's tables for its longest frame
 SCRAMBLING_RAD = (scatter(MAX_SAMPLES) * (math.tau / 2**32)).astype(np.float32)
 # [7, MAX_SAMPLES]: sinusoids of mean square 1, nearly orthogonal over any prefix of 14 or more.
 BEND_SEQUENCES = np.float32(2**0.5) * np.cos(
@@ -59,18 +58,22 @@ class Search(NamedTuple):
 
 def _search(axes: list[Floats], terms: Floats, offset_rad: Floats | float) -> Search:
     """`axes` are the evenly spaced values of each coefficient, and `terms` [axes, n] what they multiply."""
-    longest = int(np.argmax([len(axis) for axis in axes]))
-    values = np.sort(axes[longest])
-    width = math.ceil(len(values) / math.ceil(len(values) / MAX_COLUMNS))
-    column_points = np.outer(values[:width] - values[0], np.eye(len(axes))[longest])
-    row_axes = [values[::width] if index == longest else axis for index, axis in enumerate(axes)]
-    row_points = np.stack(np.meshgrid(*row_axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    # The columns take a run of each axis, until they are about as many as the rows that step between runs.
+    room, row_axes, column_axes = math.sqrt(math.prod(map(len, axes))), [], []
+    for axis in map(np.sort, axes):
+        run = math.ceil(len(axis) / max(round(len(axis) / room), 1))
+        room = max(room / run, 1)
+        row_axes.append(axis[::run].astype(np.float32))
+        column_axes.append((axis[:run] - axis[0]).astype(np.float32))
+    row_points, column_points = (
+        np.stack(np.meshgrid(*each, indexing="ij"), axis=-1).reshape(-1, len(axes)) for each in (row_axes, column_axes)
+    )
     rows, columns = phasors(-row_points @ terms - offset_rad), phasors(-column_points @ terms)
     return Search(
         direct=rows.real.repeat(2, axis=1),
         crossed=(rows.imag * np.complex64(-1 + 1j)).view(np.float32),
         columns=np.stack([part.view(np.float32).T for part in (columns.conj(), 1j * columns.conj())]),
-        points=(row_points[:, None] + column_points).reshape(-1, len(axes)).astype(np.float32),
+        points=(row_points[:, None] + column_points).reshape(-1, len(axes)),
     )
 
 

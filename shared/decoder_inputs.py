@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shared.aperture import aperture_of
 from shared.arrays import Floats
 from shared.beam_tables import BEAM_TABLE_NAMES, beam_tables, distinct_samples
 from shared.frame import Frame, Header
@@ -65,6 +66,12 @@ PER_STREAM: dict[str, Callable[[Header, ReadFile], Mapping[str, NDArray[Any]]]] 
     **dict.fromkeys(BEAM_TABLE_NAMES, _beam_tables),
     **dict.fromkeys(PACKING_TABLE_NAMES, _packing_tables),
 }
+
+
+def forget_tables() -> None:
+    """Free the memory of every table that was made."""
+    for make in (beam_tables, packing_of, aperture_of):
+        make.cache_clear()
 
 
 def stream_inputs(names: Collection[str], header: Header, read: ReadFile) -> dict[str, NDArray[Any]]:

@@ -78,7 +78,7 @@ class Draw(NamedTuple, Generic[Array]):
         return received
 
 
-def random_draw(links: Sequence[Link], symbols: int, rng: np.random.Generator) -> Draw[Floats]:
+def random_draw(links: Sequence[Link], symbols: int, rng: "np.random.Generator") -> Draw[Floats]:
     """A draw with one frame of `symbols` symbols for each of `links`."""
     return _draw(links, rng.standard_normal(_normals_shape(len(links), symbols)), symbols)
 

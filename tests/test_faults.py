@@ -1,6 +1,7 @@
 """Nodes that die, freeze, start in any order or cannot keep their budgets, as real processes."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -125,7 +126,8 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
         finally:
             process.terminate()
     assert status["frames"] == {"applied": 0, "late": 12}
-    start_irs("--memory-budget-mib", status["memory_mib"] + 12, name="b")
+    least_mib = int(re.search(r"to (\d+) MiB", run_irs("--port", ports[4], "--http-port", ports[5], "--memory-budget-mib", 1).stderr)[1])
+    start_irs("--memory-budget-mib", least_mib + 24, name="b")
     with pytest.raises(NotApplied, match="memory budget") as error:
         client.send(np.eye(128, dtype=np.uint8), irs="b", symbols=12)
     assert error.value.outcome == "too_large"

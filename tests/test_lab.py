@@ -138,7 +138,8 @@ def test_intervals_and_symbols_needed():
 
 
 def test_the_command_with_a_users_codec_gives_the_same_numbers_on_dask(psilink):
-    sweep = f"evaluate --scenario mimo --shape 8x8 --count 10 --frames 20 --symbols 26,64 --codec beam,{ROOT}/examples/own_codec.py:EveryOtherRow"
+    own = f"{ROOT}/examples/own_codec.py:EveryOtherRow"
+    sweep = f"evaluate --scenario mimo --shape 8x8 --count 10 --frames 20 --symbols 26,64 --codec beam,{own}"
     assert "symbols needed" in psilink(sweep, "--workers 1 --out local.json --csv local.csv --plot local.png").stdout
     local = Results.read(Path("local.json")).points
     assert len(local) == len(list(csv.DictReader(Path("local.csv").read_text("utf-8-sig").splitlines()))) == 4

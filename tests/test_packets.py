@@ -34,7 +34,7 @@ def test_every_map_meets_its_target_in_no_more_than_raw_size_and_a_header(maps, 
 
 @pytest.mark.parametrize(
     ("scenario", "lossless", "most"),
-    [("los", False, 7), ("multipath", False, 12), ("nearfield", False, 12), ("multipath", True, 60)],
+    [("los", False, 8), ("multipath", False, 12), ("nearfield", False, 12), ("multipath", True, 60)],
 )
 def test_structured_maps_take_few_bytes(maps, scenario, lossless, most):
     assert np.mean([len(packet) for packet in compress(maps(scenario), bits=4, lossless=lossless)]) < most

@@ -93,8 +93,10 @@ def _gather(data: Any, dim: int, index: Any) -> Any:
 
 def _strip_metadata(graph: onnx.GraphProto) -> None:
     """The exporter records stack traces, with the paths of the machine that it ran on."""
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    del graph.value_info[:]  # ONNX Runtime infers these again, and would keep both
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
+        part.ClearField("doc_string")
 
 
 @torch.inference_mode()

@@ -16,8 +16,9 @@ from shared.link import Fading
 from shared.surface import Surface
 
 TUNING_MAPS = 100
-SCREENING_FRAMES, TUNING_FRAMES = 40, 400
-FINALISTS = 4
+SCREENING_FRAMES, TUNING_FRAMES = 40, 300
+FINALISTS = 6
+SCREENING_SLACK = 0.85  # a setting with less of the best one's gain is no finalist
 OVERLOAD = 1.4  # uncoded bits can be worth sending past capacity, since an error spoils only itself
 
 
@@ -50,7 +51,8 @@ class Digital(Scheme):
                 break
             for modem in _modems(sum(each.widths), setup):
                 screened[Setting(each, modem)] = try_setting(Setting(each, modem), SCREENING_FRAMES)
-        finalists = sorted(screened, key=screened.__getitem__)[-2 * FINALISTS :]
+        ranked = sorted(screened, key=screened.__getitem__)[-FINALISTS:]
+        finalists = [each for each in ranked if screened[each] >= SCREENING_SLACK * screened[ranked[-1]]]
         return max(finalists, key=lambda setting: try_setting(setting, TUNING_FRAMES))
 
     def _options(self, states: States, setup: Setup) -> dict[Format, Integers]:

@@ -1,7 +1,9 @@
 """Bits over the link, with Sionna's 5G codes and Gray QAM."""
 
+import io
 import math
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
@@ -20,7 +22,7 @@ from shared.link import Link, random_draw
 DEPTHS = (1, 2, 3, 4, 5)  # bits on each real symbol: QPSK to 1024-QAM
 MIN_BLOCK_BITS = 12
 MAX_LDPC_BLOCK_BITS = 3800
-MAX_POLAR_CODED_BITS = 640  # past this, LDPC does as well and decodes sooner
+MAX_POLAR_CODED_BITS = 512  # past this, LDPC does as well and decodes sooner
 EXHAUSTIVE_BITS = 16  # up to here, every codeword is tried
 LIST_SIZE, LDPC_ITERATIONS = 8, 25
 
@@ -61,7 +63,8 @@ def _code(kind: str, bits: int, coded_bits: int) -> tuple[Transform, Transform]:
     if kind == "uncoded":
         return (lambda block: block), (lambda odds: (odds > 0).float())
     if kind == "polar":
-        encoder = Polar5GEncoder(bits, coded_bits)
+        with redirect_stdout(io.StringIO()):  # it prints that 12 to 19 bits get no parity-check bits
+            encoder = Polar5GEncoder(bits, coded_bits)
         decoder = Polar5GDecoder(encoder, "SCL", list_size=LIST_SIZE)
     else:
         encoder = LDPC5GEncoder(bits, coded_bits)
