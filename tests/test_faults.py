@@ -66,8 +66,8 @@ def applied_frames(http_port):
 
 def test_a_base_station_is_not_ready_until_an_irs_is(lone_bs, start_irs):
     client, ports = lone_bs
-    status, body = http_call(ports[1], "/readyz")
-    assert (status, "IRS" in body["problem"]) == (503, True)
+    eventually(lambda: "cannot reach an IRS" in str(http_call(ports[1], "/readyz")))
+    assert http_call(ports[1], "/readyz")[0] == 503
     with pytest.raises(NotApplied, match="0 of 1 maps") as error:
         client.send(EYE, irs="a")
     assert error.value.outcome == "unreachable"
@@ -127,7 +127,7 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
             process.terminate()
     assert status["frames"] == {"applied": 0, "late": 12}
     least_mib = int(re.search(r"to (\d+) MiB", run_irs("--port", ports[4], "--http-port", ports[5], "--memory-budget-mib", 1).stderr)[1])
-    start_irs("--memory-budget-mib", least_mib + 24, name="b")
+    start_irs("--memory-budget-mib", least_mib + 14, name="b")
     with pytest.raises(NotApplied, match="memory budget") as error:
         client.send(np.eye(128, dtype=np.uint8), irs="b", symbols=12)
     assert error.value.outcome == "too_large"

@@ -11,7 +11,7 @@ SERVICE = "psilink.bench.Echo"
 
 if __name__ == "__main__":
     server = new_server(8)
-    handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+    handlers: "dict[str, grpc.RpcMethodHandler[bytes, bytes]]" = {
         "Unary": grpc.unary_unary_rpc_method_handler(lambda message, context: message),
         "Stream": grpc.stream_stream_rpc_method_handler(lambda messages, context: messages),
     }

@@ -52,11 +52,15 @@ def _run_alone(job: Job) -> list[Point]:
     return job()
 
 
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def _local_pool(workers: int) -> Iterator[Executor]:
     context = multiprocessing.get_context("spawn")
     before = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(workers, context, _leave_ctrl_c_to_the_parent)
     try:
         yield pool
     except BaseException:  # Ctrl-C or a failed job must not wait for the jobs that are running
