@@ -3,10 +3,17 @@
 theta = 0.4 * rows + 1.1 * cols;
 
 % jsonencode writes a matrix as a list of its rows, which is what psilink expects.
-body = jsonencode(struct('maps', theta, 'unit', 'rad', 'bits', 4, 'snr_db', 15));
-options = weboptions('MediaType', 'application/json', 'HeaderFields', {'Content-Type', 'application/json'});
-reply = webwrite('http://127.0.0.1:50052/v1/send', body, options);
-if ischar(reply)  % Octave leaves the decoding to the caller
-    reply = jsondecode(reply);
+request = tempname();
+file = fopen(request, 'w');
+fwrite(file, jsonencode(struct('maps', theta, 'unit', 'rad', 'bits', 4, 'snr_db', 15)));
+fclose(file);
+
+% Octave's webwrite posts only forms, so this uses curl, which works from both.
+[failed, text] = system(['curl --silent --show-error --fail-with-body --noproxy "*" ', ...
+    '--header "Content-Type: application/json" --data-binary "@', request, '" http://127.0.0.1:50052/v1/send']);
+delete(request);
+if failed
+    error('psilink: %s', text);
 end
+reply = jsondecode(text);
 fprintf('applied %dx%d in %d symbols, losing %.2f dB\n', size(reply.states), reply.symbols, reply.gain_loss_db);

@@ -8,9 +8,10 @@ cd "$(dirname "$0")"
 networks() {
     for codec in gapscn s-gapscn; do
         for bits_per_symbol in 2 4 8; do
-            folder=networks/$codec-$bits_per_symbol
+            folder=networks/$codec-$bits_per_symbol rate=0.004
+            [ "$folder" != networks/gapscn-8 ] || rate=0.0015 # the deepest one diverges at the usual rate
             [ -e "$folder/manifest.json" ] || psilink train --codec $codec --cr 1/$bits_per_symbol \
-                --snr 15 15 --channel rayleigh --steps 700 --batch 16 --out "$folder"
+                --snr 15 15 --channel rayleigh --steps 700 --batch 16 --learning-rate $rate --out "$folder"
         done
     done
 }

@@ -136,6 +136,8 @@ def test_signs_hex_and_continuous_phases(read):
         ("0,1," * 8, "a.csv", {}, "--shape 4x4"),
         ("9O,0,0,0,0,0\n" + DEGREES, "a.csv", {}, "line 1, value 1"),
         (DEGREES + "0,,0,0,0,0\n", "a.csv", {}, "line 5, value 2"),
+        ("#DIV/0!,0,0,0,0,0\n" + DEGREES, "a.csv", {}, "line 1, value 1"),
+        ("".join(f"0.0.{line}\n" for line in DEGREES.splitlines()), "a.csv", {}, "line 1, value 1"),
         (DEGREES + "0,90\n", "a.csv", {}, "line 5 has 2 values"),
         (DEGREES + "0,0,NaN,0,0,0\n", "a.csv", {}, "row 5, column 3"),
         ("!0x" + "F" * 63, "a.txt", {}, "64 hex digits"),

@@ -12,7 +12,7 @@ from shared.errors import InputError
 from shared.hex_patterns import HEX_DIGITS, from_hex
 
 HEX_LINE = re.compile(r"""["'\s]*(?:[!#]?0x([0-9a-f]*)(?!\w)|([!#]?0x\w+)|(?=\d*[a-f])([0-9a-f]{64})(?!\w))""", re.I)
-COMMENT = ("#", "%", "//")
+COMMENT = re.compile(r"\s*(%|//|#(?![A-Z#][^\s,;]*[,;\t]))")  # but #DIV/0! in a first cell is a fault, not a comment
 SIGNS = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{NO-BREAK SPACE}": " ", "\x1a": None, "\ufeff": None}
 )
@@ -53,14 +53,14 @@ def _hex_maps(lines: list[str]) -> NDArray[Any]:
             if len(digits) != HEX_DIGITS:
                 raise InputError(f"line {number}: a pattern has {HEX_DIGITS} hex digits and nothing else")
             maps.append(from_hex(digits))
-        elif re.search(r"[0-9a-f]{24}", line, re.I) and not line.lstrip().startswith(COMMENT):
+        elif re.search(r"[0-9a-f]{24}", line, re.I) and not COMMENT.match(line):
             raise InputError(f"line {number} looks like a pattern, but does not start with !0x")
     return np.array(maps)
 
 
 def _rows(lines: list[str]) -> Iterator[Row]:
     """Each line's cells, less comments, brackets and the empty cells that spreadsheets pad rows with."""
-    numbered = [(number, line) for number, line in enumerate(lines, start=1) if not line.lstrip().startswith(COMMENT)]
+    numbered = [(number, line) for number, line in enumerate(lines, start=1) if not COMMENT.match(line)]
     bare = [re.sub(r"[\[\]]", "", line).rstrip(" ;,\t\r") for _, line in numbered]
     # The line with the most numbers shows the delimiter. A comma is one only if nothing else is.
     sample = max(bare[:100], key=lambda line: len(re.findall(r"\d+", line)), default="")
@@ -107,7 +107,7 @@ def _blocks(rows: list[Row]) -> tuple[list[list[tuple[int, list[Any]]]], bool]:
         and len(wide) > 1
         and (_number(wide[0][-1]) is None or _counts(wide[0][margin + 1 :]))
     )
-    margin += has_corner or (len(tables) > 1 and all(_number(cells[0]) is None for cells in tables))
+    margin += has_corner or (len(tables) > 1 and all(_is_label(cells[0]) for cells in tables))
     blocks: list[list[tuple[int, list[Any]]]] = [[]]
     titled = after_title = False
     for number, all_cells in rows:
@@ -126,6 +126,10 @@ def _blocks(rows: list[Row]) -> tuple[list[list[tuple[int, list[Any]]]], bool]:
         if blocks[-1]:
             blocks.append([])
     return [block for block in blocks if block], titled
+
+
+def _is_label(cell: str) -> bool:
+    return cell[:1].isalpha() and _number(cell) is None
 
 
 def _counts(values: Any) -> bool:
