@@ -5,14 +5,18 @@ STUBS_OUT ?= .
 
 .PHONY: install demo test lint stubs
 
-install: $(VENV)/installed
+install: $(VENV)/with-dev
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/with-psilink: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/with-dev: $(VENV)/with-psilink
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: install
+demo: $(VENV)/with-psilink
 	$(BIN)/psilink demo
 
 test: install

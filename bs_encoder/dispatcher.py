@@ -56,6 +56,8 @@ class Dispatcher:
         route = self.route(options.irs)
         if route.link.surface not in (None, surface):
             raise InputError(f"the surface {route.name} is {route.link.surface}, and these maps are {surface}")
+        if options.virtual_only and route.link.physical is not False:
+            raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
         if options.live and len(states) > 1:
             raise InputError("a live request holds one map")
         self._station.plan(surface, options)  # a request that cannot be sent must not overtake one that can

@@ -78,7 +78,11 @@ class SendResult(BaseModel, extra="allow"):
 
 def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
     app: FastAPI = FastAPIOffline(  # its docs page is served from the package, not from a CDN
-        title="psilink base station", version="1", redoc_url=None, telemetry=NO_TELEMETRY, swagger_ui_parameters={"validatorUrl": None}
+        title="psilink base station",
+        version="1",
+        redoc_url=None,
+        telemetry=NO_TELEMETRY,
+        swagger_ui_parameters={"validatorUrl": None},
     )
     _explain_errors(app)
 

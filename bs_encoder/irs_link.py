@@ -39,6 +39,7 @@ class IrsLink:
         self.target, self._models, self._on_change = target, models, on_change
         self.problem: str | None = f"the IRS at {target} has not answered yet"
         self.surface: Surface | None = None  # the one that the IRS is configured for, if any
+        self.physical: bool | None = None  # not known before the first connection
         self._channel = open_channel(target, tls)
         self._stub = irs_pb2_grpc.IrsStub(self._channel)
         self._session, self._sequence = secrets.randbits(64), itertools.count(1)
@@ -116,6 +117,7 @@ class IrsLink:
             problem = f"the IRS at {self.target} does not hold the model {', '.join(lacking)}"
             return self._publish(None, f"{problem}: give both nodes the same release and --model", Outcome.WRONG_MODEL)
         self.surface = Surface(status.rows, status.cols, status.bits) if status.bits else None
+        self.physical = status.physical
         return self._publish(LockStep(self._stub.Apply), None)
 
     def _publish(self, stream: Stream | None, problem: str | None, failing_as: Outcome = Outcome.UNREACHABLE) -> None:

@@ -67,7 +67,9 @@ def return_free_memory() -> None:
 def unmap_start_up_code() -> None:
     """Drop the libraries' code from resident memory. Most of it ran only at start-up; the rest is paged in again."""
     if LIBC:
-        for start, end in re.findall(r"^(\w+)-(\w+) r-xp .* /.*\.so", Path("/proc/self/maps").read_text(), re.MULTILINE):
+        for start, end in re.findall(
+            r"^(\w+)-(\w+) r-xp .* /.*\.so", Path("/proc/self/maps").read_text(), re.MULTILINE
+        ):
             first, last = int(start, 16), int(end, 16)
             LIBC.madvise(ctypes.c_void_p(first), ctypes.c_size_t(last - first), mmap.MADV_DONTNEED)
 

@@ -95,7 +95,7 @@ class Trial:
 @lru_cache(maxsize=8)
 def _trial_draw(link: Link, groups: int) -> Draw[Floats]:
     """A draw [groups, 8] in which a group's symbols fade apart, as they do in a frame."""
-    draw = random_draw([link] * groups, 16, np.random.default_rng(1))
+    draw = random_draw([link], 16, np.random.default_rng(1), frames=groups)
     return Draw(*(part[:, ::2] for part in draw))
 
 

@@ -58,8 +58,8 @@ class Model:
         spans: list[tuple[int, int, int]] = []
         for at, weights in self.weights(confidence, floor):
             rows, ends = np.arange(len(weights)), weights.cumsum(axis=1)
-            size = weights[rows, states[at]]
-            spans += zip((ends[rows, states[at]] - size).tolist(), size.tolist(), ends[:, -1].tolist(), strict=True)
+            sizes = weights[rows, states[at]]
+            spans += zip((ends[rows, states[at]] - sizes).tolist(), sizes.tolist(), ends[:, -1].tolist(), strict=True)
         number = 0
         for start, size, total in reversed(spans):
             rest, within = divmod(number, size)

@@ -78,9 +78,9 @@ class Draw(NamedTuple, Generic[Array]):
         return received
 
 
-def random_draw(links: Sequence[Link], symbols: int, rng: "np.random.Generator") -> Draw[Floats]:
-    """A draw with one frame of `symbols` symbols for each of `links`."""
-    return _draw(links, rng.standard_normal(_normals_shape(len(links), symbols)), symbols)
+def random_draw(links: Sequence[Link], symbols: int, rng: "np.random.Generator", frames: int = 0) -> Draw[Floats]:
+    """A draw with one frame of `symbols` symbols for each of `links`, or with so many `frames` of one link."""
+    return _draw(links, rng.standard_normal(_normals_shape(frames or len(links), symbols)), symbols)
 
 
 def keyed_draw(link: Link, symbols: int, keys: Iterable[Sequence[int]]) -> Draw[Floats]:

@@ -32,6 +32,7 @@ class SendOptions:
     delay_ms: float = 0.0  # that the link adds to each frame
     irs: str | None = None  # the surface's name, at a base station that has several
     live: bool = False  # a newer map may take this one's place
+    virtual_only: bool = False  # refuse to move real hardware
 
     def __post_init__(self) -> None:
         if sum(length is not None for length in (self.rate, self.symbols, self.max_loss_db)) > 1:

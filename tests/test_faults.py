@@ -126,7 +126,11 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
         finally:
             process.terminate()
     assert status["frames"] == {"applied": 0, "late": 12}
-    least_mib = int(re.search(r"to (\d+) MiB", run_irs("--port", ports[4], "--http-port", ports[5], "--memory-budget-mib", 1).stderr)[1])
+    least_mib = int(
+        re.search(
+            r"to (\d+) MiB", run_irs("--port", ports[4], "--http-port", ports[5], "--memory-budget-mib", 1).stderr
+        )[1]
+    )
     start_irs("--memory-budget-mib", least_mib + 14, name="b")
     with pytest.raises(NotApplied, match="memory budget") as error:
         client.send(np.eye(128, dtype=np.uint8), irs="b", symbols=12)

@@ -221,7 +221,10 @@ def test_every_network_of_both_papers_trains():
 @pytest.mark.parametrize("name", ["gapscn", "s-gapscn", "pscdn", "attention-csinet", "saldr"])
 def test_the_gapscn_family_trains_exports_and_runs_as_a_codec(psilink, maps, name):
     np.save("maps.npy", maps("uniform", 50, (2, 4), 2))
-    psilink(f"train --codec {name} --cr 1/2 --scenario uniform --shape 2x4 --bits 2 --steps 80 --learning-rate 0.02 --out model")
+    psilink(
+        f"train --codec {name} --cr 1/2 --scenario uniform --shape 2x4 --bits 2",
+        "--steps 80 --learning-rate 0.02 --out model",
+    )
     result = psilink("simulate maps.npy --bits 2 --model model --symbols 8 --channel awgn --json").json
     assert result["codecs"] == {name: 50}
     assert result["gain_loss_db"] < 10  # a blind guess loses 13 dB

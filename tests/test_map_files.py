@@ -3,6 +3,9 @@
 import contextlib
 import io
 import json
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -153,11 +156,18 @@ def test_what_is_ambiguous_or_damaged_is_refused_with_the_cause(read, content, n
         read(content, name, **reading)
 
 
-def test_a_header_that_claims_terabytes_takes_no_memory(read):
+def test_files_that_claim_gigabytes_are_refused_under_a_memory_cap(tmp_path):
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 16, 16)})
-    with pytest.raises(InputError, match="not a readable"):
-        read(header.getvalue(), "a.npy")
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**7, 16, 16)})
+    (tmp_path / "a.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("maps.npy", header.getvalue())
+    with h5py.File(tmp_path / "a.mat", "w") as file:
+        file.create_dataset("maps", (10**7, 16, 16), "f8", chunks=True)
+    for name, cause in (("a.npy", "not a readable"), ("a.npz", "over the limit"), ("a.mat", "over the limit")):
+        capped = f"ulimit -v 2000000; {sys.executable} -m psilink convert {name} out.npy"
+        outcome = subprocess.run(capped, shell=True, cwd=tmp_path, capture_output=True, text=True)
+        assert (outcome.returncode, cause in outcome.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -88,12 +88,14 @@ def test_silence_is_a_fault_and_a_late_ok_does_not_confirm_the_next_map(board, d
         driver.apply(LEFT_HALF)
 
 
-def test_through_the_nodes(board, psilink):
+def test_through_the_nodes(board, psilink, ports):
+    virtual_irs = f"127.0.0.1:{ports.irs}"
     ports, exact = free_ports(4), {"channel": "digital", "lossless": True}
     with running_nodes(ports, drivers={"irs": f"opensourceris:{board.path}"}) as (bs, irs), Client(bs.target) as client:
         with pytest.raises(InputError, match="16x16 1-bit"):
             client.send(LEFT_HALF, bits=2)
         assert "--move-surface" in psilink("bench --irs", irs.target).error
+        assert "--move-surface" in psilink("bench --bits 1 --frames 50 --irs", virtual_irs, "--bs", bs.target).error
         assert not board.commands
         client.send(LEFT_HALF, **exact)
         assert board.pattern == "FF00" * 16

@@ -60,7 +60,8 @@ def bench(
             raise InputError("--plot needs --rate-hz")
     use_one_thread()
     surface, models = opt.surface_of(shape, bits), models or []
-    options = SendOptions(codec=codec, symbols=min(52, surface.elements // 2) if symbols is None else symbols, seed=0)
+    symbols = min(52, surface.elements // 2) if symbols is None else symbols
+    options = SendOptions(codec=codec, symbols=symbols, seed=0, virtual_only=not move_surface)
     workload = Workload(models, scenario, surface, options)
     report: dict[str, Any] = {
         "version": 1,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shared.errors import InputError
 
-MAX_VALUES = 2**31
+MAX_VALUES = 2**28
 MATLAB_NUMBERS = {
     "double",
     "single",
@@ -33,7 +33,7 @@ def _pick(shapes: Mapping[str, tuple[int, ...]], wanted: str | None) -> str:
         raise InputError(f"it has no array {wanted!r}, only {', '.join(names) or 'scalars'}")
     name = wanted or names[0]
     if math.prod(shapes[name]) > MAX_VALUES:
-        raise InputError(f"{name} has the shape {shapes[name]}, over the limit of 2^31 values")
+        raise InputError(f"{name} has the shape {shapes[name]}, over the limit of 2^28 values")
     return name
 
 

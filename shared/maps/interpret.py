@@ -10,7 +10,7 @@ from shared.arrays import States
 from shared.choices import choose
 from shared.errors import InputError
 from shared.maps.layout import to_stack
-from shared.maps.units import Unit, grid_bits, infer_unit, to_radians
+from shared.maps.units import Unit, grid_bits, infer_unit, runs, to_radians
 from shared.surface import Surface
 
 UNIT_WORDS = {Unit.STATE: "states", Unit.RAD: "radians", Unit.DEG: "degrees", Unit.PHASOR: "phasors"}
@@ -50,7 +50,7 @@ def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> M
     values, layout = to_stack(values, reading.shape, reading.order, matlab)
     rows, cols = values.shape[1:]
     surface = Surface(rows, cols, 1 if reading.bits is None else reading.bits)
-    if values.dtype.kind in "fc" and not np.isfinite(values).all():
+    if values.dtype.kind in "fc" and not all(np.isfinite(run).all() for run in runs(values)):
         index, row, col = np.argwhere(~np.isfinite(values))[0] + 1
         raise InputError(f"map {index}, row {row}, column {col} is NaN or infinite")
     if values.dtype.kind == "c" and reading.unit not in (None, Unit.PHASOR):
@@ -59,7 +59,8 @@ def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> M
     if unit == Unit.STATE:
         if reading.bits is None and values.max() > 1:
             raise InputError("states other than 0 and 1 need --bits")
-        return Maps(surface.checked_states(values), surface, unit, layout)
-    phases_rad = to_radians(values, unit)
-    surface = Surface(rows, cols, reading.bits or grid_bits(phases_rad))
-    return Maps(surface.nearest_states(phases_rad), surface, unit, layout)
+        states = [surface.checked_states(run) for run in runs(values)]
+    else:
+        surface = Surface(rows, cols, reading.bits or grid_bits(values, unit))
+        states = [surface.nearest_states(to_radians(run, unit)) for run in runs(values)]
+    return Maps(np.ascontiguousarray(np.concatenate(states)), surface, unit, layout)

@@ -12,6 +12,7 @@ from shared.errors import InputError
 from shared.surface import MAX_BITS
 
 GRID_TOLERANCE_RAD = 0.006  # passes radians printed with two decimals
+VALUES_AT_ONCE = 1 << 18
 TELLING_BITS = 5  # on a finer grid than this, values could lie by chance
 
 
@@ -20,6 +21,12 @@ class Unit(StrEnum):
     RAD = "rad"
     DEG = "deg"
     PHASOR = "phasor"  # complex, or +1 and -1
+
+
+def runs(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """A stack [N, H, W] in runs of maps, so that work on a long file takes bounded memory."""
+    length = max(VALUES_AT_ONCE // values[0].size, 1)
+    return [values[start : start + length] for start in range(0, len(values), length)]
 
 
 def to_radians(values: NDArray[Any], unit: Unit) -> Floats:
@@ -31,31 +38,38 @@ def to_radians(values: NDArray[Any], unit: Unit) -> Floats:
     return result
 
 
-def grid_bits(phases_rad: Floats) -> int:
-    """The bits of the coarsest grid that the phases lie on; 8 if they lie on none."""
-    for bits in range(1, MAX_BITS):
-        step_rad = math.tau / 2**bits
-        if np.abs(phases_rad - step_rad * np.rint(phases_rad / step_rad)).max() <= GRID_TOLERANCE_RAD:
-            return bits
-    return MAX_BITS
+def grid_bits(values: NDArray[Any], unit: Unit) -> int:
+    """The bits of the coarsest grid that the phases of maps [N, H, W] lie on; 8 if they lie on none."""
+    bits = 1
+    for run in runs(values):
+        turns = to_radians(run, unit) / math.tau
+        while not _are_whole(turns * 2**bits, GRID_TOLERANCE_RAD * 2**bits / math.tau):
+            bits += 1
+            if bits == MAX_BITS:
+                return bits
+    return bits
+
+
+def _are_whole(values: NDArray[Any], tolerance: float = 0) -> bool:
+    return bool(np.abs(values - np.rint(values)).max() <= tolerance)
 
 
 def infer_unit(values: NDArray[Any], bits: int | None) -> Unit:
     """The one plausible unit of finite maps [N, H, W]."""
     if values.dtype.kind == "c":
         return Unit.PHASOR
-    if values.dtype.kind != "f" or (values == np.rint(values)).all():
+    if values.dtype.kind != "f" or all(map(_are_whole, runs(values))):
         return _unit_of_whole_numbers(values, bits)
     low, high = values.min(), values.max()
-    if grid_bits(to_radians(values, Unit.RAD)) <= TELLING_BITS:
+    if grid_bits(values, Unit.RAD) <= TELLING_BITS:
         return Unit.RAD
     if max(-low, high) <= math.tau + GRID_TOLERANCE_RAD:
-        if (16 * values == np.rint(16 * values)).all():
+        if all(_are_whole(16 * run) for run in runs(values)):
             raise InputError(
                 "values such as 0.5 could be multiples of pi, turns or radians: if radians, give --unit rad"
             )
         return Unit.RAD
-    if grid_bits(to_radians(values, Unit.DEG)) <= TELLING_BITS or _wrap_like_degrees(values):
+    if grid_bits(values, Unit.DEG) <= TELLING_BITS or _wrap_like_degrees(values):
         return Unit.DEG
     raise InputError(f"values from {low:g} to {high:g} could be radians or degrees: give --unit rad or --unit deg")
 
@@ -69,7 +83,7 @@ def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
     if low == -1 and high <= 1 and values.all():
         return Unit.PHASOR
     could_be_states = low >= 0 and high < 2 ** (bits or 1)
-    if (low or high) and low % 45 == high % 45 == 0 and not (values % 45).any():
+    if (low or high) and low % 45 == high % 45 == 0 and not any((run % 45).any() for run in runs(values)):
         if could_be_states:
             raise InputError(f"multiples of 45 could be degrees or {bits}-bit states: give --unit deg or --unit state")
         return Unit.DEG
@@ -89,5 +103,5 @@ def _wrap_like_degrees(values: NDArray[Any]) -> bool:
     """Within one turn of degrees, with a leap between neighbours that unwrapped radians never take."""
     low, high = float(values.min()), float(values.max())
     in_one_turn = low >= -360 and high <= 360 and high - low <= 360
-    steps = (np.abs(np.diff(values.astype(float), axis=axis)).max(initial=0) for axis in (1, 2))
-    return in_one_turn and max(steps) > 180
+    leaps = (np.abs(np.diff(run.astype(float), axis=axis)).max(initial=0) for run in runs(values) for axis in (1, 2))
+    return in_one_turn and any(leap > 180 for leap in leaps)

@@ -87,6 +87,7 @@ class SendOptions(_message.Message):
     DELAY_MS_FIELD_NUMBER: _builtins.int
     IRS_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
+    VIRTUAL_ONLY_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -119,6 +120,8 @@ class SendOptions(_message.Message):
     """the surface's name; needed if the node has several"""
     live: _builtins.bool
     """false: every map is applied, in order. true: the newest map wins"""
+    virtual_only: _builtins.bool
+    """false. true: refuse if the surface is real hardware"""
     def __init__(
         self,
         *,
@@ -138,10 +141,11 @@ class SendOptions(_message.Message):
         delay_ms: _builtins.float | None = ...,
         irs: _builtins.str | None = ...,
         live: _builtins.bool | None = ...,
+        virtual_only: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
@@ -169,6 +173,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__snr_db: _TypeAlias = _typing.Literal["snr_db"]  # noqa: Y015
     _WhichOneofArgType__snr_db: _TypeAlias = _typing.Literal["_snr_db", b"_snr_db"]  # noqa: Y015
+    _WhichOneofReturnType__virtual_only: _TypeAlias = _typing.Literal["virtual_only"]  # noqa: Y015
+    _WhichOneofArgType__virtual_only: _TypeAlias = _typing.Literal["_virtual_only", b"_virtual_only"]  # noqa: Y015
     _WhichOneofReturnType_length: _TypeAlias = _typing.Literal["rate", "symbols", "max_loss_db"]  # noqa: Y015
     _WhichOneofArgType_length: _TypeAlias = _typing.Literal["length", b"length"]  # noqa: Y015
     @_typing.overload
@@ -197,6 +203,8 @@ class SendOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__snr_db) -> _WhichOneofReturnType__snr_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__virtual_only) -> _WhichOneofReturnType__virtual_only | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_length) -> _WhichOneofReturnType_length | None: ...
 
