@@ -78,6 +78,12 @@ def test_modems_work_above_capacity_and_fail_below_it(code, bits):
         assert (modem.receive(draw.receive(modem.transmit(payload)), draw.reliability) == payload).all() == works
 
 
+def test_tuning_finds_the_finest_quantiser_that_a_generous_link_carries():
+    (measured,) = trial("codebook", 60)
+    assert measured.setting.startswith("1 beam in 20 bits")
+    assert measured.scores["gain_loss_db"].value < 0.15
+
+
 def test_a_digital_scheme_falls_off_a_cliff_when_the_snr_is_worse_than_believed():
     known, worse = trial("beam-list", 30, "multipath", snr_errors_db=(0, -12))
     assert (worse.snr_db, worse.believed_snr_db, worse.setting) == (3, 15, known.setting)

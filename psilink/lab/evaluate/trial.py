@@ -91,7 +91,7 @@ class Trial:
                 np.linspace(0, len(states), frames, endpoint=False, dtype=int),
             )
             keys = [(self.sweep.seed, index, 0, 1) for index in range(frames)]
-            applied = self._cross(decoder, self._encode(encoder, states, trying)[picks], trying, setup.link, keys)
+            applied = self._cross(decoder, self._encode(encoder, states[picks], trying), trying, setup.link, keys)
             return float(scores.gains(states[picks], applied, setup.surface).mean())
 
         return encoder.tune(states, setup, try_setting)
