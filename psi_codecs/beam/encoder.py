@@ -27,6 +27,9 @@ from shared.surface import Surface
 PROMPT_SIZE = 14
 PROMPT_WIDTH = 64
 NOISELESS_SNR_DB = 40.0  # more changes nothing
+# With 1 or 2 bits and many beams, the ViT forecasts as little as half of the link's real loss in dB.
+# This much more for each beam past the third makes rate control meet its target on generated maps.
+FEW_STATES_CAUTION = 0.08
 
 
 class BeamEncoder(Encoder):
@@ -135,6 +138,9 @@ class BeamDraft(ForecastingDraft):
         features = torch.from_numpy(candidates.features[maps, :tokens]).repeat_interleave(len(lengths), dim=0)
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
         shares = encoder(features, prompts.repeat(len(maps), 1)).sigmoid().numpy()
+        if candidates.surface.bits <= 2:
+            beams = np.array([encoder.config.tier_at(length).beams for length in lengths] * len(maps))
+            shares **= 1 + FEW_STATES_CAUTION * np.maximum(beams - 3, 0)[:, None]
         usable = np.array([encoder.usable(length)[:tokens] for length in lengths])
         forecasts: Floats = candidates.gains[maps, None, :tokens] * usable * shares.reshape(len(maps), -1, tokens)
         return forecasts
