@@ -1,5 +1,6 @@
 """What every node serves beside its own gRPC service: health, reflection, status and metrics."""
 
+import gc
 import logging
 import signal
 import ssl
@@ -76,6 +77,7 @@ class Node:
         # uvicorn raises a signal again once it has stopped; with these handlers that is a clean exit.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, http_server.handle_exit)
+        gc.freeze()  # a full collection over all that is imported would stall a frame for 100 ms
         self.grpc_server.start()
         ports = {"host": listening.host, "port": listening.port, "http_port": listening.http_port}
         log.info("listening", extra={"service": self._service_name, **ports, "tls": bool(listening.tls)})

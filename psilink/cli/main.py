@@ -38,7 +38,8 @@ app.command()(bench.bench)
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's arrays are small here
+    for library in ("OPENBLAS", "OMP"):  # arrays are small here, and a setting in code reaches only its own thread
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that children are stopped
     try:
