@@ -16,7 +16,7 @@ from shared.errors import InputError
 
 # The most that a frame takes while it is decoded, with its tables and room for the servers.
 # `psilink bench --soak` checks it.
-FRAME_BASE_MIB, FRAME_MIB_PER_ELEMENT = 5.0, 13 / 16_384
+FRAME_BASE_MIB, FRAME_MIB_PER_ELEMENT = 6.0, 19 / 16_384
 LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 

@@ -2,8 +2,8 @@
 
 A comparison's lead is how much lower the first network's NMSE is than the second's, in dB, averaged
 over its conditions, for one seed. The claim holds if every seed, of at least two, leads by the
-margin. It does not hold if none of at least three does and both networks had converged: with half
-the steps, each came within 0.1 dB. Anything else is undecided at this budget.
+margin. It does not hold if none of at least three does and both networks had converged: the runs
+were long, and with half the steps each came within 0.1 dB. Anything else is undecided at this budget.
 """
 
 from collections import defaultdict

@@ -21,6 +21,9 @@ FADING_CHANNELS = (Channel.RAYLEIGH, Channel.RICIAN)
 SIDES = (8, 12, 16, 20, 24)
 BITS_PER_SYMBOL = (2, 4, 8)
 VARYING = {"snr_db": (0.0, 20.0), "channels": FADING_CHANNELS, "rates": RATES, "receiver": Receiver.BLIND}
+# A short run looks converged while it rests on the plateau of sending k of the phases as they are.
+# The shipped 4x4 model, which is over 1 dB past that plateau, took this many steps.
+MIN_STEPS_TO_CONVERGE = 16_000
 BOOSTED = ", alpha raises power"
 
 # Series name -> (variant, changes to the prompts that it is trained on).
@@ -128,11 +131,6 @@ def all_runs(budget: Budget) -> tuple[list[Run], list[Run]]:
     for seed in range(max(budget.prompt_seeds, budget.bits_seeds)):
         runs += prompt_runs(budget, seed) if seed < budget.prompt_seeds else ()
         runs += bit_runs(budget, seed) if seed < budget.bits_seeds else ()
-    # Only three seeds can refute a claim, so only they need the check.
-    seeds = {"prompt": budget.prompt_seeds}
-    checked = [
-        run
-        for run in runs
-        if run.seed == 0 and run.series != "scaling" and seeds.get(run.codec, budget.bits_seeds) >= 3
-    ]
-    return runs, [run.at_half_budget() for run in checked]
+    # Only long runs on three seeds can refute a claim, so only they need the check.
+    checked = [run for run in runs if run.seed == 2 and run.recipe.steps >= MIN_STEPS_TO_CONVERGE]
+    return runs, [replace(run, seed=0).at_half_budget() for run in checked]
