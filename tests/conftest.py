@@ -5,6 +5,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 from bs_encoder.station import use_one_thread
@@ -78,4 +79,5 @@ def psilink(capsys, monkeypatch, tmp_path):
             main()
         return Outcome(words, stop.value.code or 0, *capsys.readouterr())
 
-    return run
+    yield run
+    torch.set_flush_denormal(False)  # `train` turns it on, and Hypothesis cannot work with it

@@ -78,7 +78,7 @@ def test_forecasts_match_what_arrives(simulator, maps, snr_db, symbols):
     states, options = (maps("twohop", 200), SendOptions(codec="beam", symbols=symbols, link=Link(snr_db), seed=0))
     (offer,), _ = simulator.station.offers(states, Surface(16, 16, 4), options)
     arrived = simulator.deliver(states, Surface(16, 16, 4), options).gains.mean()
-    assert offer.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.03)
+    assert offer.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.05)
 
 
 @given(

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from distributed import LocalCluster
 
 from psilink.lab.evaluate.channels import Channels
@@ -154,10 +153,14 @@ def test_the_command_with_a_users_codec_gives_the_same_numbers_on_dask(psilink):
         for each in local
     )
     with LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, processes=False
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+        processes=False,
     ) as cluster:
         psilink(sweep, "--out dask.json --scheduler", cluster.scheduler_address)
-    torch.set_flush_denormal(False)
     assert Results.read(Path("dask.json")).points == local
     assert psilink("plot local.json --y power_loss_db --out again.svg").returncode == 0
     assert sorted(path.name for path in Path().iterdir()) == [
