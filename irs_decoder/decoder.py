@@ -122,7 +122,8 @@ class Decoders:
             self._graphs = {key: each for key, each in self._graphs.items() if key == graph}
 
         with self._lock:
-            for release in (return_free_memory, forget_tables, unmap_start_up_code, forget_graphs):
+            # Code goes last: some of it is paged in again at once, so it frees less than it seems to.
+            for release in (return_free_memory, forget_tables, forget_graphs, unmap_start_up_code):
                 if self._budget_mib == math.inf or needed_mib() <= self._budget_mib:
                     return
                 self._bound = None

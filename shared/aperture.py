@@ -111,8 +111,8 @@ def _sampling_order(rows: int, cols: int) -> Integers:
         imprecision = _fit_variance(plane, chosen, offered) ** (VARIANCE_WEIGHT * min(256 / elements, 1))
         # The sum of |sidelobe|^4 with each element added comes from two DFTs. It draws up a shortlist.
         power = _power(total)
-        first, second = np.fft.ifft2(concern * total * [power + 1, total]).real
-        rise = (2 * first[:rows, :cols] + second[::2, ::2]).ravel()[offered]
+        rise = 2 * np.fft.ifft2(concern * total * (power + 1)).real[:rows, :cols]
+        rise = (rise + np.fft.ifft2(concern * total * total).real[::2, ::2]).ravel()[offered]
         rough = ((concern * (power**2 + 4 * power + 1)).mean() + 2 * rise) * imprecision
         places = min(SHORTLIST, SHORTLIST * 4096 // elements) if len(chosen) < SHORTLISTED_SAMPLES else 1
         shortlist = np.argsort(np.rint(rough * (999_983 / (rough.max() + 1e-9))), kind="stable")[:places]
