@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes every file in this folder. It takes about two and a half CPU hours, and resumes if interrupted.
+# Makes every file in this folder. It takes about two CPU hours, and resumes if interrupted.
 #   results/make.sh STEP...    steps: networks compare ablate plots papers
 # RAYTRACED names the folder of raytraced-16x16-4bit.npy and raytraced-16x16-channels.npy (docs/results.md).
 set -euo pipefail
