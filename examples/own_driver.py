@@ -1,4 +1,4 @@
-"""A driver for your own board: psilink irs --surface examples/own_driver.py:FileSurface:/tmp/surface.txt"""
+"""A driver for your own board: psilink irs --surface examples/own_driver.py:FileSurface:surface.txt"""
 
 import numpy as np
 
