@@ -20,6 +20,7 @@ NULL_POWER = 0.05  # below this power, the sum's phase is too fragile to count i
 SIGN_SHARPNESS = 5.0
 DAMPING = 0.05
 MAX_TURN_RAD = 0.7
+MIN_BEND_ADVANTAGE = 0.015  # the agreement that a bent fit must gain over a flat one to be worth sending
 FITTED_ELEMENTS = 2048  # a scattered sample of a larger surface fixes a few beams as well as all of it
 
 

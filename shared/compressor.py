@@ -6,7 +6,7 @@ import numpy as np
 
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
-from shared.beam_fit import Fit
+from shared.beam_fit import MIN_BEND_ADVANTAGE, Fit
 from shared.beam_list import BeamFormat, formats_of, nearest_states
 from shared.corrections import Model
 from shared.packets import (
@@ -20,7 +20,6 @@ from shared.packets import (
 )
 from shared.surface import Surface
 
-MIN_BEND_ADVANTAGE = 0.015
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
 
 
@@ -55,7 +54,7 @@ class _Search:
         surface, maps = self._surface, np.arange(len(self._states))
         for kept_bits in range(surface.bits, 0, -1):
             dropped = surface.bits - kept_bits
-            digits = ((self._flat.astype(int) + (1 << dropped >> 1)) >> dropped) % (1 << kept_bits)
+            digits = surface.coarse_digits(self._flat, kept_bits)
             for index in maps[self._meets(maps, (digits << dropped).astype(np.uint8))]:
                 self._bodies[index], self._bits[index] = (
                     RawBody(kept_bits, digits[index]),
@@ -110,10 +109,9 @@ class _Search:
         best_first = np.argsort(shortfall, kind="stable")
         allowed = (1 - math.sqrt(self._target_gain)) * surface.elements - 1e-9
         left = best_first[np.cumsum(shortfall[best_first]) < allowed]
-        corrected = wanted.copy()
+        corrected: States = wanted.copy()
         corrected[left] = made[left]
-        states: States = corrected
-        return states
+        return corrected
 
 
 def _entropy_bits(errors: States, surface: Surface) -> Floats:

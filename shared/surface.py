@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shared.arrays import Floats, States
+from shared.arrays import Floats, Integers, States
 from shared.errors import InputError
 
 MIN_ELEMENTS = 4
@@ -58,6 +58,12 @@ class Surface:
             raise InputError("a phase is NaN or infinite")
         states: States = (np.rint(phases_rad / self.step_rad) % self.levels).astype(np.uint8)
         return states
+
+    def coarse_digits(self, states: States, kept_bits: int) -> Integers:
+        """`states` (any shape), rounded to the nearest of 2**kept_bits levels."""
+        dropped = self.bits - kept_bits
+        digits: Integers = ((states.astype(int) + (1 << dropped >> 1)) >> dropped) % (1 << kept_bits)
+        return digits
 
     def checked_states(self, values: NDArray[Any]) -> States:
         """`values` (any shape) as states, refusing whatever is not a state of this surface."""

@@ -7,7 +7,7 @@ import numpy as np
 from psi_codecs.beam.config import MAX_BEAMS
 from shared.aperture import BEND_TERMS, MAX_SAMPLES, aperture_of
 from shared.arrays import Flags, Floats, Integers, States
-from shared.beam_fit import Beams, Fit
+from shared.beam_fit import MIN_BEND_ADVANTAGE, Beams, Fit
 from shared.beam_tables import frame_symbols
 from shared.surface import Surface
 
@@ -15,7 +15,6 @@ BENT_BEAMS = 3  # the bent candidates come first, then the flat ones
 CANDIDATES = BENT_BEAMS + MAX_BEAMS
 FEATURES = 11
 MIN_BEND_RAD = 0.2
-MIN_BEND_ADVANTAGE = 0.015  # in agreement, over one flat beam
 EXACT_AGREEMENT = 0.9995
 
 

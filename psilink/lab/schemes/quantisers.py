@@ -51,9 +51,7 @@ class ElementFormat:
         return np.argsort(scatter(self.surface.elements), kind="stable")[: self.elements]
 
     def quantise(self, states: States) -> Integers:
-        dropped = self.surface.bits - self.bits
-        coarse = (states.reshape(len(states), -1)[:, self._sent].astype(int) + (1 << dropped >> 1)) >> dropped
-        coarse %= 1 << self.bits
+        coarse = self.surface.coarse_digits(states.reshape(len(states), -1)[:, self._sent], self.bits)
         result: Integers = coarse ^ coarse >> 1
         return result
 
