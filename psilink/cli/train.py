@@ -81,6 +81,7 @@ def train(
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU down severalfold
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()
