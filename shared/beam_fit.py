@@ -142,7 +142,13 @@ def _weighted_sum(amplitude: Floats, waves: Complexes) -> Complexes:
 
 def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
     """The row and column [N] of the peak in the zero-padded 2-D DFT of each of `values` [N, H, W]."""
-    spectrum = np.abs(np.fft.fft(np.fft.fft(values, sizes[0], axis=1), sizes[1])).reshape(len(values), -1)
+    # NumPy's FFT is several times faster on input that is padded already, and stays in single
+    # precision only if it has a factor to scale by.
+    rows, cols = values.shape[1:]
+    padded = np.zeros((len(values), *sizes), np.complex64)
+    padded[:, :rows, :cols] = values
+    np.fft.fft(padded[..., :cols], axis=1, norm="forward", out=padded[..., :cols])
+    spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).reshape(len(values), -1)
     # Of equal peaks, such as a 1-bit map's mirror pair, take the first, whatever rounding says.
     return np.unravel_index((spectrum >= 0.9999 * spectrum.max(axis=1, keepdims=True)).argmax(axis=1), sizes)
 

@@ -5,7 +5,7 @@ From the quantised numbers onwards all arithmetic is in integers, so every CPU g
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from shared.surface import Surface
 PRECISIONS = 4
 TURN_BITS = 24  # phases are counted in 2^-24 of a turn
 TABLE_BITS = 12
-COSINES = np.rint(16384 * np.cos(math.tau * np.arange(1 << TABLE_BITS) / (1 << TABLE_BITS))).astype(np.int64)
+COSINES = np.rint(16384 * np.cos(math.tau * np.arange(1 << TABLE_BITS) / (1 << TABLE_BITS))).astype(np.int32)
+UNIT_VECTORS = np.column_stack([COSINES, np.roll(COSINES, len(COSINES) // 4)])
 # A later beam's amplitude, in 32 steps from the first one's (256) down to 24 dB below it.
-AMPLITUDES = np.rint(256 * 2 ** (-np.arange(32) / 8)).astype(np.int64)
+AMPLITUDES = np.rint(256 * 2 ** (-np.arange(32) / 8)).astype(np.int32)
 MAX_CUBIC_SHARE = 0.25  # of the largest curvature
 
 
@@ -89,29 +90,39 @@ class BeamFormat:
         phase = np.rint((plane[..., 0] + slopes / levels[:, 2:] @ offset) * levels[:, 1])
         below = -8 * np.log2(amplitude / amplitude[:, :1] + 1e-9)
         attenuation = np.minimum(below * levels[:, 0] // 32, levels[:, 0] - 1)
-        numbers = (np.dstack([attenuation, phase, slopes]).astype(np.int64) % levels).reshape(count, -1)
+        numbers: Integers = (np.dstack([attenuation, phase, slopes]).astype(np.int64) % levels).reshape(count, -1)
         if not self.bent:
-            result: Integers = numbers
-            return result
+            return numbers
         half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
         steps = np.rint(fitted.bend / math.tau * (1 << TURN_BITS) / self._bend_step).astype(np.int64)
         return np.hstack([numbers, np.clip(steps + half, 0, np.maximum(2 * half - 1, 0))])
 
     def field(self, numbers: Integers) -> Integers:
         """The beams' sum [N, M, 2], as real and imaginary parts. The first beam has amplitude 2^22."""
-        y, x = np.indices(self.surface.shape).reshape(2, -1) - np.array(self.surface.shape)[:, None] // 2
-        bend = np.zeros((1, 1), np.int64)
-        if self.bent:
-            terms = np.rint(aperture_of(self.surface.shape).basis[3:] * 1024).astype(np.int64)
-            half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
-            bend = (numbers[:, -BEND_TERMS:] - half) @ terms * (self._bend_step // 1024)
-        total = np.zeros((len(numbers), self.surface.elements, 2), np.int64)
-        for first in range(0, 4 * self.beams, 4):
-            widths, (attenuation, *plane) = (self.widths[first : first + 4], numbers[:, first : first + 4].T[..., None])
-            phase, down, across = (value << (TURN_BITS - width) for value, width in zip(plane, widths[1:], strict=True))
-            amplitude = AMPLITUDES[((2 * attenuation + 1) << 4) >> widths[0] if first else attenuation]
-            total += amplitude[..., None] * unit_vectors(phase + down * y + across * x + bend)
+        count, (rows, cols) = len(numbers), self.surface.shape
+        widths = np.reshape(self.widths[: 4 * self.beams], (self.beams, 4))
+        beams = numbers[:, : 4 * self.beams].reshape(count, self.beams, 4)
+        attenuation = ((2 * beams[..., 0] + 1) << 4) >> widths[:, 0]
+        attenuation[:, 0] = 0
+        # Phases overflow 32 bits only by whole turns.
+        phase, down, across = (beams[..., 1:] << (TURN_BITS - widths[:, 1:])).astype(np.int32).T[..., None]
+        of_rows = phase + down * (np.arange(rows, dtype=np.int32) - rows // 2)
+        of_cols = across * (np.arange(cols, dtype=np.int32) - cols // 2)
+        bend = self._bend_turns(numbers) if self.bent else 0
+        total = np.zeros((count, rows * cols, 2), np.int32)
+        for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
+            wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + bend)
+            wave *= amplitude[:, None, None]
+            total += wave
         return total
+
+    def _bend_turns(self, numbers: Integers) -> Integers:
+        """The bend's phase [N, M], in 2^-24 of a turn."""
+        terms = np.rint(aperture_of(self.surface.shape).basis[3:] * 1024).astype(float)
+        half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
+        exact = (numbers[:, -BEND_TERMS:] - half) @ terms  # whole numbers, far below 2^53
+        turns: Integers = exact.astype(np.int32) * np.int32(self._bend_step // 1024)
+        return turns
 
     def states(self, numbers: Integers) -> States:
         """[N, H, W]"""
@@ -121,21 +132,27 @@ class BeamFormat:
 def unit_vectors(turns: Integers) -> Integers:
     """Phases in 2^-24 of a turn [...] -> their cosines and sines [..., 2], times 2^14."""
     index = (turns + (1 << (TURN_BITS - TABLE_BITS - 1))) >> (TURN_BITS - TABLE_BITS)
-    result: Integers = COSINES[(index[..., None] - [0, len(COSINES) // 4]) % len(COSINES)]
-    return result
+    return UNIT_VECTORS.take(index & (len(UNIT_VECTORS) - 1), axis=0)
 
 
 def nearest_states(field: Integers, surface: Surface) -> States:
     """The state [...] nearest to each of `field` [..., 2].
 
-    Floating point only brackets the angle between two states; integers choose between them.
+    Floating point decides only where the angle is clear of a boundary; near one, integers do.
     """
-    lower = np.floor(np.arctan2(field[..., 1], field[..., 0]) / surface.step_rad).astype(np.int64)
-    pair: Integers = (lower[..., None] + np.arange(2)) % surface.levels
-    closeness = (unit_vectors(pair << (TURN_BITS - surface.bits)) * field[..., None, :]).sum(axis=-1)
-    return np.where(closeness[..., 1] > closeness[..., 0], pair[..., 1], pair[..., 0]).astype(np.uint8)
+    parts = field.astype(np.float32)
+    steps = np.arctan2(parts[..., 1], parts[..., 0]) / np.float32(surface.step_rad)
+    rounded = np.rint(steps)
+    states = rounded.astype(np.int16)
+    # The rounding of the unit vectors moves a boundary by less than this share of a step.
+    close = np.nonzero(np.abs(steps - rounded) > 0.499 - 1e-4 / surface.step_rad**2)
+    lower = np.floor(steps[close]).astype(np.int64)
+    below, above = (unit_vectors(each << (TURN_BITS - surface.bits)) for each in (lower, lower + 1))
+    states[close] = lower + (np.vecdot(above - below, field[close].astype(np.int64)) > 0)
+    return (states & (surface.levels - 1)).astype(np.uint8)
 
 
+@lru_cache(maxsize=256)
 def formats_of(surface: Surface, beams: int, bent: bool) -> list[BeamFormat]:
     """The formats worth trying for a fit of this many beams."""
     return [

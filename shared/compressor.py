@@ -1,26 +1,22 @@
 """Finding each map's shortest packet: raw digits, a beam list, or a beam list with corrections."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
-from shared.beam_fit import MIN_BEND_ADVANTAGE, Fit
+from shared.beam_fit import MIN_BEND_ADVANTAGE, Beams, Fit
 from shared.beam_list import BeamFormat, formats_of, nearest_states
-from shared.corrections import Model
-from shared.packets import (
-    MAX_BEAMS,
-    BeamBody,
-    Corrections,
-    RawBody,
-    beam_body_bits,
-    raw_body_bits,
-    write_packet,
-)
+from shared.corrections import encode_corrections
+from shared.packets import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
 from shared.surface import Surface
 
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
+QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
+CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
+LEAST_CORRECTION_BITS = 8
 
 
 def compress(states: States, surface: Surface, max_loss_db: float | None) -> list[bytes]:
@@ -29,37 +25,34 @@ def compress(states: States, surface: Surface, max_loss_db: float | None) -> lis
     empty = Fit.empty(states, surface)
     flat, bent = empty.with_another_beam(), empty.with_curvature().with_another_beam()
     bends = bent.agreement > flat.agreement + MIN_BEND_ADVANTAGE
+    search.try_raw()
     search.try_beams(bent[bends], np.flatnonzero(bends))
     search.try_beams(flat, np.arange(len(states)))
-    return [write_packet(surface, search.best_body(index)) for index in range(len(states))]
+    search.try_corrections()
+    return [write_packet(surface, search.bodies[index]) for index in range(len(states))]
 
 
 class _Search:
+    """Each map's shortest body so far. Each `try_` method keeps what beats it."""
+
     def __init__(self, states: States, surface: Surface, target_gain: float) -> None:
         self._states, self._surface, self._target_gain = states, surface, target_gain
         self._flat = states.reshape(len(states), -1)
-        self._bodies: dict[int, RawBody | BeamBody] = {}
+        self.bodies: dict[int, RawBody | BeamBody] = {}
         self._bits = np.full(len(states), math.inf)
-        # The beam list under which each map's corrections should cost the least, and that cost.
-        self._predictors: dict[int, BeamBody] = {}
+        # Every fit made, as (beams, curved, maps); and for each map, the one that corrections should do best with.
+        self._fits: list[tuple[Beams, bool, Integers]] = []
+        self._predictor = np.full(len(states), -1)
         self._corrected_bits = np.full(len(states), math.inf)
-        self._try_raw()
 
-    def _meets(self, maps: Integers, made: States) -> Flags:
-        wanted = self._states[maps]
-        meets: Flags = scores.gains(wanted, made.reshape(wanted.shape), self._surface) >= self._target_gain
-        return meets
-
-    def _try_raw(self) -> None:
+    def try_raw(self) -> None:
         surface, maps = self._surface, np.arange(len(self._states))
         for kept_bits in range(surface.bits, 0, -1):
-            dropped = surface.bits - kept_bits
-            digits = surface.coarse_digits(self._flat, kept_bits)
-            for index in maps[self._meets(maps, (digits << dropped).astype(np.uint8))]:
-                self._bodies[index], self._bits[index] = (
-                    RawBody(kept_bits, digits[index]),
-                    raw_body_bits(surface, kept_bits),
-                )
+            digits = surface.coarse_digits(self._flat[maps], kept_bits)
+            rows = self._meeting(maps, (digits << (surface.bits - kept_bits)).astype(np.uint8))
+            maps = maps[rows]
+            self.bodies |= {index: RawBody(kept_bits, each) for index, each in zip(maps, digits[rows], strict=True)}
+            self._bits[maps] = raw_body_bits(surface, kept_bits)
 
     def try_beams(self, fit: Fit, maps: Integers) -> None:
         """Add beams to `fit`, of one beam for each of `maps`, while that could shorten a packet."""
@@ -68,39 +61,61 @@ class _Search:
             if not maps.size:
                 return
             fit = fit.with_another_beam() if count > 1 else fit
-            before = self._corrected_bits[maps]
-            for beams in formats_of(self._surface, count, fit.curved):
-                self._try_format(beams, fit, maps)
-            idle = np.where(self._corrected_bits[maps] < before, 0, idle + 1)
+            formats = formats_of(self._surface, count, fit.curved)
+            near_target = QUANTISING_LUCK * fit.agreement**2 >= self._target_gain
+            for each in formats:
+                if (hopeful := near_target & (self._bits[maps] > beam_body_bits(each))).any():
+                    self._try_list(each, each.quantise(fit.beams[hopeful]), maps[hopeful])
+            idle = np.where(self._predicts_best(fit, maps, formats), 0, idle + 1)
             shortest_next = beam_body_bits(formats_of(self._surface, count + 1, fit.curved)[0])
             within_reach = (self._target_gain < 1) & (fit.agreement > 0.5)
             going = (self._bits[maps] > shortest_next) & ((idle < PATIENCE) | within_reach)
             fit, maps, idle = fit[going], maps[going], idle[going]
 
-    def _try_format(self, beams: BeamFormat, fit: Fit, maps: Integers) -> None:
-        bits = beam_body_bits(beams)
-        if not (could_win := self._bits[maps] > bits).any():
-            return
-        maps, numbers = maps[could_win], beams.quantise(fit.beams[could_win])
-        made = nearest_states(beams.field(numbers), self._surface)
-        for row in np.flatnonzero(self._meets(maps, made)):
-            self._bodies[maps[row]], self._bits[maps[row]] = BeamBody(beams, numbers[row]), bits
-        estimate = bits + 1.15 * _entropy_bits(made - self._flat[maps], self._surface)
-        for row in np.flatnonzero(estimate < self._corrected_bits[maps]):
-            self._predictors[maps[row]], self._corrected_bits[maps[row]] = BeamBody(beams, numbers[row]), estimate[row]
-
-    def best_body(self, index: int) -> RawBody | BeamBody:
-        predictor = self._predictors.get(index)
-        if predictor is None or self._bits[index] < beam_body_bits(predictor.format, 8):
-            return self._bodies[index]
-        field = predictor.format.field(predictor.numbers[None])[0]
-        model, states = Model(field, self._surface), self._corrected(index, nearest_states(field, self._surface))
-        cost_bits, confidence, floor = model.tune(states, 13, 0)
-        if beam_body_bits(predictor.format, cost_bits) < self._bits[index]:
-            corrections = Corrections(confidence, floor, model.encode(states, confidence, floor))
+    def try_corrections(self) -> None:
+        for index, predictor in self._predictors():
+            field = predictor.format.field(predictor.numbers[None])[0]
+            states = self._corrected(index, nearest_states(field, self._surface))
+            corrections = encode_corrections(states, field, self._surface)
             if beam_body_bits(predictor.format, corrections.number.bit_length()) < self._bits[index]:
-                return BeamBody(predictor.format, predictor.numbers, corrections)
-        return self._bodies[index]
+                self.bodies[index] = BeamBody(predictor.format, predictor.numbers, corrections)
+
+    def _meeting(self, maps: Integers, made: States) -> Integers:
+        """The rows of `made` that are within the target of their maps."""
+        wanted = self._states[maps]
+        return np.flatnonzero(scores.gains(wanted, made.reshape(wanted.shape), self._surface) >= self._target_gain)
+
+    def _try_list(self, form: BeamFormat, numbers: Integers, maps: Integers) -> None:
+        for row in self._meeting(maps, form.states(numbers)):
+            self.bodies[maps[row]], self._bits[maps[row]] = BeamBody(form, numbers[row]), beam_body_bits(form)
+
+    def _predicts_best(self, fit: Fit, maps: Integers, formats: list[BeamFormat]) -> Flags:
+        """[n]: whether corrections would cost less with this fit than with any before. One format stands for all."""
+        usual = formats[min(max(self._surface.bits, 2), len(formats) - 1)]
+        estimate = self._estimate_bits(usual, usual.quantise(fit.beams), maps)
+        better: Flags = estimate < self._corrected_bits[maps]
+        self._predictor[maps[better]], self._corrected_bits[maps[better]] = len(self._fits), estimate[better]
+        self._fits.append((fit.beams, fit.curved, maps))
+        return better
+
+    def _predictors(self) -> Iterator[tuple[int, BeamBody]]:
+        """Each map that corrections could shorten, with its best fit in the format that suits them best."""
+        for number, (beams, curved, maps) in enumerate(self._fits):
+            formats = formats_of(self._surface, beams.amplitude.shape[1], curved)
+            shortest = beam_body_bits(formats[0], LEAST_CORRECTION_BITS)
+            if (rows := np.flatnonzero((self._predictor[maps] == number) & (self._bits[maps] > shortest))).size:
+                numbers = [each.quantise(beams[rows]) for each in formats]
+                estimates = [self._estimate_bits(*each, maps[rows]) for each in zip(formats, numbers, strict=True)]
+                for row, best in enumerate(np.argmin(estimates, axis=0)):
+                    yield maps[rows[row]], BeamBody(formats[best], numbers[best][row])
+
+    def _estimate_bits(self, form: BeamFormat, numbers: Integers, maps: Integers) -> Floats:
+        """[n]: a quick guide to a list's cost with every error corrected, from the errors' histogram."""
+        levels, count = self._surface.levels, len(maps)
+        errors = (form.states(numbers).reshape(count, -1) - self._flat[maps]) & (levels - 1)
+        counts = np.bincount((errors + levels * np.arange(count)[:, None]).ravel(), minlength=count * levels)
+        entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
+        return beam_body_bits(form) + CODING_SLACK * entropies
 
     def _corrected(self, index: int, made: States) -> States:
         """`made` [M], with its worst elements set right until the target is met."""
@@ -112,11 +127,3 @@ class _Search:
         corrected: States = wanted.copy()
         corrected[left] = made[left]
         return corrected
-
-
-def _entropy_bits(errors: States, surface: Surface) -> Floats:
-    """Each row of `errors` [n, M] as independent draws of its own histogram: a quick guide to the cost."""
-    bins = (errors & (surface.levels - 1)) + surface.levels * np.arange(len(errors))[:, None]
-    counts = np.bincount(bins.ravel(), minlength=len(errors) * surface.levels).reshape(len(errors), -1)
-    bits: Floats = (counts * np.log2(surface.elements / np.maximum(counts, 1))).sum(axis=1)
-    return bits

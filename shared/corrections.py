@@ -1,11 +1,14 @@
 """Entropy coding of a map's states, given the field of a beam list that predicts them.
 
 A state is likelier the nearer it lies to the field's phase, and the more so where the field is strong.
-The model and the coder (rANS on one unbounded number) use integers alone, so every CPU agrees.
+The model and the coder (rANS on one unbounded number) use whole numbers alone, so every CPU agrees.
 """
 
 import bisect
+import math
 from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,66 +16,94 @@ from shared.arrays import Integers, States
 from shared.beam_list import TURN_BITS, unit_vectors
 from shared.surface import Surface
 
-CONFIDENCES = 32
 FLOORS = (4, 64, 256, 1024)  # the least weight of a state, beside the likeliest one's 65,536
 WEIGHTS = np.rint(65536 * np.exp(-np.arange(192) / 16)).astype(np.int64)
-SLOPES = np.rint(16 * 2 ** (np.arange(CONFIDENCES) / 2.5)).astype(np.int64)
-CELLS_AT_ONCE = 32_768  # keeps a large surface within an IRS's memory
+SLOPES = np.rint(16 * 2 ** (np.arange(32) / 2.5)).astype(np.int64)  # by confidence
+USUAL_CONFIDENCE = 13
+TUNED_ELEMENTS = 1024
+# The coder's number grows with the map. It is divided once for each run of this many elements, in
+# place of once for each: a multiple of the run's product passes through all its steps unchanged.
+RUN = 128
 
 
-class Model:
-    def __init__(self, field: Integers, surface: Surface) -> None:
-        """`field` is [M, 2], from `BeamFormat.field`."""
-        self._surface, self._field = surface, field >> 12
-        self._directions = unit_vectors(np.arange(surface.levels) << (TURN_BITS - surface.bits)).T
+class Corrections(NamedTuple):
+    confidence: int
+    floor: int
+    number: int
 
-    def weights(self, confidence: int, floor: int) -> Iterator[tuple[slice, Integers]]:
-        """Runs of elements, each with its states' weights [n, 2^bits]."""
-        run = CELLS_AT_ONCE // self._surface.levels
-        for start in range(0, self._surface.elements, run):
-            at = slice(start, start + run)
-            closeness = self._field[at] @ self._directions
-            shortfall = (closeness.max(axis=1, keepdims=True) - closeness) >> 4
-            yield at, WEIGHTS[np.minimum(shortfall * SLOPES[confidence] >> 21, len(WEIGHTS) - 1)] + FLOORS[floor]
 
-    def cost_bits(self, states: States, confidence: int, floor: int) -> float:
-        return sum(
-            float(np.log2(weights.sum(axis=1) / weights[np.arange(len(weights)), states[at]]).sum())
-            for at, weights in self.weights(confidence, floor)
-        )
+def encode_corrections(states: States, field: Integers, surface: Surface) -> Corrections:
+    """States [M], under the model of `field` [M, 2] that suits them best."""
+    confidence, floor = _tune(states, field, surface)
+    number = 0
+    for at in reversed(list(_runs(surface))):
+        weights = _weights(_shortfalls(field[at], surface), confidence, floor)
+        taken, ends = (np.arange(len(weights)), states[at]), weights.cumsum(axis=1)
+        spans = zip((ends[taken] - weights[taken]).tolist(), weights[taken].tolist(), ends[:, -1].tolist(), strict=True)
+        high, low = divmod(number, math.prod(weights[taken].tolist()))
+        for start, size, total in reversed(list(spans)):
+            rest, within = divmod(low, size)
+            low = rest * total + start + within
+        number = high * math.prod(ends[:, -1].tolist()) + low
+    return Corrections(confidence, floor, number)
 
-    def tune(self, states: States, confidence: int, floor: int) -> tuple[float, int, int]:
-        """From a first guess, walk to the cheapest model for states [M]: (bits, confidence, floor)."""
-        costs: dict[tuple[int, int], float] = {}
-        while True:
-            for near in (
-                (confidence + step, floor + rise) for step, rise in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))
-            ):
-                if near not in costs and near[0] in range(CONFIDENCES) and near[1] in range(len(FLOORS)):
-                    costs[near] = self.cost_bits(states, *near)
-            if (best := min(costs, key=costs.__getitem__)) == (confidence, floor):
-                return costs[best], confidence, floor
-            confidence, floor = best
 
-    def encode(self, states: States, confidence: int, floor: int) -> int:
-        spans: list[tuple[int, int, int]] = []
-        for at, weights in self.weights(confidence, floor):
-            rows, ends = np.arange(len(weights)), weights.cumsum(axis=1)
-            sizes = weights[rows, states[at]]
-            spans += zip((ends[rows, states[at]] - sizes).tolist(), sizes.tolist(), ends[:, -1].tolist(), strict=True)
-        number = 0
-        for start, size, total in reversed(spans):
-            rest, within = divmod(number, size)
-            number = rest * total + start + within
-        return number
+def decode_corrections(corrections: Corrections, field: Integers, surface: Surface) -> States:
+    """The states [M] that `encode_corrections` was given."""
+    (confidence, floor, number), states, levels = corrections, [], surface.levels
+    for at in _runs(surface):
+        table = _weights(_shortfalls(field[at], surface), confidence, floor).cumsum(axis=1)
+        ends, totals = table.ravel().data, table[:, -1].tolist()
+        high, low = divmod(number, math.prod(totals))
+        sizes = 1
+        for first, total in zip(range(0, table.size, levels), totals, strict=True):
+            rest, place = divmod(low, total)
+            found = bisect.bisect_right(ends, place, first, first + levels)
+            start = ends[found - 1] if found > first else 0
+            low, sizes = rest * (ends[found] - start) + place - start, sizes * (ends[found] - start)
+            states.append(found - first)
+        number = high * sizes + low
+    return np.array(states, np.uint8)
 
-    def decode(self, number: int, confidence: int, floor: int) -> States:
-        states = []
-        for _, weights in self.weights(confidence, floor):
-            for ends in weights.cumsum(axis=1).tolist():
-                rest, place = divmod(number, ends[-1])
-                state = bisect.bisect_right(ends, place)
-                start = ends[state - 1] if state else 0
-                number = rest * (ends[state] - start) + place - start
-                states.append(state)
-        return np.array(states, np.uint8)
+
+def _runs(surface: Surface) -> Iterator[slice]:
+    return (slice(start, start + RUN) for start in range(0, surface.elements, RUN))
+
+
+@cache
+def _directions(bits: int) -> Integers:
+    return unit_vectors(np.arange(1 << bits) << (TURN_BITS - bits)).T.copy()
+
+
+def _shortfalls(field: Integers, surface: Surface) -> Integers:
+    """How much further each state lies from the field [n, 2] than the nearest does: [n, 2^bits]."""
+    coarse, (cosines, sines) = field >> 12, _directions(surface.bits)
+    closeness = coarse[:, :1] * cosines + coarse[:, 1:] * sines
+    shortfalls: Integers = (closeness.max(axis=1, keepdims=True) - closeness) >> 4
+    return shortfalls
+
+
+def _weights(shortfalls: Integers, confidence: int, floor: int) -> Integers:
+    weights: Integers = (WEIGHTS + FLOORS[floor]).take(shortfalls * SLOPES[confidence] >> 21, mode="clip")
+    return weights
+
+
+def _tune(states: States, field: Integers, surface: Surface) -> tuple[int, int]:
+    """Walk to the confidence and floor under which a sample of the states costs the least."""
+    sample = slice(None, None, surface.elements // TUNED_ELEMENTS | 1)
+    shortfalls, sampled = _shortfalls(field[sample], surface), states[sample]
+    taken = np.arange(len(sampled)), sampled
+
+    @cache
+    def cost_bits(setting: tuple[int, int]) -> float:
+        if setting[0] not in range(len(SLOPES)) or setting[1] not in range(len(FLOORS)):
+            return math.inf
+        weights = _weights(shortfalls, *setting)
+        return float(np.log2(weights.sum(axis=1) / weights[taken]).sum())
+
+    here = USUAL_CONFIDENCE, 0
+    while True:
+        near = [(here[0] + step, here[1] + rise) for step, rise in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))]
+        if (best := min(near, key=cost_bits)) == here:
+            return here
+        here = best

@@ -12,7 +12,7 @@ import numpy as np
 
 from shared.arrays import Integers, States
 from shared.beam_list import BeamFormat, from_bits, to_bits
-from shared.corrections import Model
+from shared.corrections import Corrections, decode_corrections
 from shared.errors import InputError
 from shared.surface import MAX_ELEMENTS, Surface
 
@@ -33,35 +33,20 @@ class RawBody:
 
 
 @dataclass(frozen=True)
-class Corrections:
-    confidence: int
-    floor: int
-    number: int
-
-
-@dataclass(frozen=True)
 class BeamBody:
     format: BeamFormat
     numbers: Integers  # [len(format.widths)]
     corrections: Corrections | None = None
 
 
-def header_bits(surface: Surface) -> int:
-    return sum(width for _, width in _header(surface))
-
-
-def packet_bytes(surface: Surface, body_bits: int) -> int:
-    return (header_bits(surface) + body_bits + 7) // 8 + CHECKSUM_BYTES
-
-
 def raw_body_bits(surface: Surface, kept_bits: int) -> int:
     return 4 + kept_bits * surface.elements
 
 
-def beam_body_bits(beams: BeamFormat, correction_bits: float | None = None) -> int:
+def beam_body_bits(beams: BeamFormat, correction_bits: int | None = None) -> int:
     if correction_bits is None:
         return 10 + beams.bits
-    return 10 + beams.bits + 7 + _length_width(beams.surface) + int(correction_bits) + 1
+    return 10 + beams.bits + 7 + _length_width(beams.surface) + correction_bits
 
 
 def _length_width(surface: Surface) -> int:
@@ -153,10 +138,8 @@ class Packet:
         surface, body = self.surface, self.body
         if isinstance(body, RawBody):
             states = (body.digits << (surface.bits - body.kept_bits)).astype(np.uint8)
-        elif fix := body.corrections:
-            states = Model(body.format.field(body.numbers[None])[0], surface).decode(
-                fix.number, fix.confidence, fix.floor
-            )
+        elif body.corrections:
+            states = decode_corrections(body.corrections, body.format.field(body.numbers[None])[0], surface)
         else:
             states = body.format.states(body.numbers[None])
         return states.reshape(surface.shape)
