@@ -1,116 +1,174 @@
-"""Times each feature through each interface, at sizes ten times apart: python benchmarks/features.py [MOST_MAPS]
+"""Times each feature through each interface, on few and many maps and on small and large surfaces.
 
-`psilink bench` times one workload closely. This looks for gaps: a row whose time a map grows with its count.
+`psilink bench` times one workload closely. This looks for gaps: a row whose time a map, or whose
+memory, grows with its count. It prints Markdown tables.
 """
 
+import argparse
 import http.client
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import psilink
-from bs_encoder.station import use_one_thread
-from psilink.maps.files import WRITERS, read_map_file, write_map_file
+from psi_codecs.cpu import use_threads
+from psilink.maps.writers import WRITERS
 from psilink.testbed import free_ports, running_nodes
-from shared.maps.interpret import Reading
+from shared.delivery import MAX_REQUEST_MAPS
 from shared.scenarios import generate
 from shared.surface import Surface
 
+BITS = 3
 SHAPES = [(4, 4), (13, 19), (1, 1000), (50, 70), (128, 128)]
 SENDS = {
-    "auto": {},
-    "beam": {"codec": "beam", "symbols": 52},
-    "packed": {"codec": "packed", "rate": 1},
+    "`auto`": {},
+    "`beam`, 52 symbols": {"codec": "beam", "symbols": 52},
+    "`packed`, rate 1": {"codec": "packed", "rate": 1},
+    "`prompt`, 52 symbols": {"codec": "prompt", "symbols": 52},
     "packets": {"channel": "digital"},
-    "lossless": {"channel": "digital", "lossless": True},
+    "lossless packets": {"channel": "digital", "lossless": True},
 }
+# Runs a command, then prints its peak memory in KiB. A child of this large process would inherit its peak.
+MEASURED = (
+    "import resource, subprocess, sys; status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
+)
 
 
-def maps(count, shape=(16, 16), bits=3):
-    distinct = generate("twohop", min(count, 1000), Surface(*shape, bits), np.random.default_rng(99))
+def maps(count, shape=(16, 16), seed=99):
+    distinct = generate("twohop", min(count, 2000), Surface(*shape, BITS), np.random.default_rng(seed))
     return np.resize(distinct, (count, *shape))
 
 
-def ms_a_map(work, count):
+def seconds(work):
     start = time.perf_counter()
     work()
-    return 1e3 * (time.perf_counter() - start) / count
+    return time.perf_counter() - start
 
 
-def report(name, columns):
-    print(f"{name:28}" + "".join(f"{label:>10}: {ms:<9.3g}" for label, ms in columns), flush=True)
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def by_count(name, send, counts, states=maps):
-    send(states(1))
-    report(name, [(count, ms_a_map(partial(send, states(count)), count)) for count in counts])
+def table(*header):
+    print()
+    row(*header)
+    row(*["---"] * len(header))
 
 
-def by_shape(name, send):
-    columns = []
-    for shape in SHAPES:
-        states = maps(8, shape)
-        send(states[:2])
-        columns.append(("{}x{}".format(*shape), ms_a_map(partial(send, states), len(states))))
-    report(name, columns)
+def ms_a_map(send, count, shape=(16, 16)):
+    """Single maps go one a call. The first call, which makes the shape's tables, is left out."""
+    send(maps(1, shape, seed=98))
+    if count == 1:
+        return f"{1e3 * np.median([seconds(partial(send, one[None])) for one in maps(31, shape)]):.3g}"
+    return f"{1e3 * seconds(partial(send, maps(count, shape))) / count:.3g}"
+
+
+def command(words):
+    """Its time and its peak memory."""
+    start = time.perf_counter()
+    run = [sys.executable, "-S", "-c", MEASURED, sys.executable, "-m", "psilink", *words.split()]
+    done = subprocess.run(run, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"psilink {words}: {done.stderr}")
+    return f"{time.perf_counter() - start:.1f} s, {int(done.stdout) / 1024:.0f} MiB"
 
 
 def post(port, states):
     connection = http.client.HTTPConnection("127.0.0.1", port)
-    body = json.dumps({"maps": states.tolist(), "bits": 3})
-    connection.request("POST", "/v1/send", body, {"Content-Type": "application/json"})
-    assert json.load(connection.getresponse())["maps"] == len(states)
+    for start in range(0, len(states), MAX_REQUEST_MAPS):
+        body = json.dumps({"maps": states[start : start + MAX_REQUEST_MAPS].tolist(), "bits": BITS})
+        connection.request("POST", "/v1/send", body, {"Content-Type": "application/json"})
+        assert "states" in json.load(connection.getresponse())
 
 
-def command(folder, words, states):
-    np.save(folder / "in.npy", states)
-    run = [sys.executable, "-m", "psilink", *words.split()]
-    subprocess.run(run, cwd=folder, check=True, capture_output=True)
+def start_up(counts, bs, http_port):
+    table("start-up", "ms")
+    for name, words in (("psilink --help", ["-m", "psilink", "--help"]), ("import numpy", ["-c", "import numpy"])):
+        run = partial(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
+        row(f"`{name}`", f"{1e3 * min(seconds(run) for _ in range(9)):.0f}")
 
 
-def write_and_read(path, bits, states):
-    write_map_file(path, states, Surface(16, 16, bits))
-    read_map_file(path, Reading(bits))
+def calls(counts, bs, http_port):
+    counts = [1, counts[1] // 10, *counts[1:2]]
+    table("ms a map", *(f"{count:,} a call" for count in counts))
+    with psilink.Client(bs) as client:
+        for interface, sender in (("Python", psilink.Simulator()), ("gRPC", client)):
+            for name, options in SENDS.items():
+                send = partial(sender.send, bits=BITS, **options)
+                row(f"{interface}, {name}", *(ms_a_map(send, count) for count in counts))
+    row("HTTP, `auto`", *(ms_a_map(partial(post, http_port), count) for count in counts))
 
 
-def main(most):
-    use_one_thread()
-    print("milliseconds a map, by the count of 16x16 maps or by shape")
-    counts, simulator, ports = [1, most // 10, most], psilink.Simulator(), free_ports(4)
-    few = [1, most // 100, most // 10]
-    with tempfile.TemporaryDirectory() as scratch, running_nodes(ports) as (bs, _), psilink.Client(bs.target) as client:
-        folder = Path(scratch)
-        for name, options in (SENDS | {"prompt": {"codec": "prompt", "symbols": 52}}).items():
-            by_count(f"Python, {name}", partial(simulator.send, bits=3, **options), few)
+def shapes(counts, bs, http_port):
+    table("ms a map, over gRPC", *(f"{rows}x{cols}" for rows, cols in SHAPES))
+    with psilink.Client(bs) as client:
         for name, options in SENDS.items():
-            by_shape(f"gRPC, {name}", partial(client.send, bits=3, **options))
-        by_count("gRPC, auto", partial(client.send, bits=3), few)
-        by_count("HTTP, auto", partial(post, ports[1]), [1, 100, 1000])
-        for words in (
-            "simulate in.npy --bits 3 --codec packed --rate 1",
-            f"send in.npy --bits 3 --bs {bs.target} --codec packed --rate 1",
-        ):
-            by_count(f"command, {words.split()[0]} packed", partial(command, folder, words), counts)
-        for suffix in WRITERS:
-            bits = 1 if suffix == ".hex" else 3
-            by_count(
-                f"write and read {suffix}",
-                partial(write_and_read, folder / f"a{suffix}", bits),
-                counts,
-                partial(maps, bits=bits),
-            )
-    starts = {"--help": ["-m", "psilink", "--help"], "numpy": ["-c", "import numpy"]}
-    runs = {
-        name: partial(subprocess.run, [sys.executable, *words], capture_output=True) for name, words in starts.items()
-    }
-    report("start-up (ms)", [(name, min(ms_a_map(run, 1) for _ in range(5))) for name, run in runs.items()])
+            if options.get("codec") != "prompt":  # which needs a model for each shape
+                send = partial(client.send, bits=BITS, **options)
+                row(name, *(ms_a_map(send, 32, shape) for shape in SHAPES))
+
+
+def commands(counts, bs, http_port):
+    table("command", *(f"{count:,} maps" for count in counts))
+    for words in (
+        f"generate twohop --bits {BITS} --count {{n}} --out {{n}}.npy",
+        f"simulate {{n}}.npy --bits {BITS} --out out.npy",
+        f"send {{n}}.npy --bits {BITS} --codec beam --symbols 52 --out out.npy --bs {bs}",
+        f"compress {{n}}.npy {{n}}.psi --bits {BITS}",
+        "decompress {n}.psi out.npy",
+        "evaluate --scenario twohop --count {n} --frames 1 --codec beam --symbols 52",
+    ):
+        row(f"`{words.split()[0]}`", *(command(words.format(n=count)) for count in counts))
+
+
+def files(counts, bs, http_port):
+    table("`convert`", *(f"{count:,} maps" for count in counts))
+    for count in counts:
+        np.save(f"{count}.npy", maps(count))
+        np.save(f"{count}-1bit.npy", maps(count) >> (BITS - 1))
+    for suffix in WRITERS:
+        source, bits = ("-1bit", 1) if suffix == ".hex" else ("", BITS)
+        row(f"to {suffix}", *(command(f"convert {n}{source}.npy {n}-copy{suffix} --bits {bits}") for n in counts))
+        row(f"from {suffix}", *(command(f"convert {n}-copy{suffix} out.npy --bits {bits}") for n in counts))
+
+
+def lab(counts, bs, http_port):
+    table("`train`, with the export", "30 steps", "300 steps")
+    for options in (
+        "prompt --shape 4x4",
+        "prompt --shape 13x19",
+        "prompt --shape 128x128",
+        "s-gapscn --shape 8x8",
+        "beam",
+    ):
+        runs = (f"train --codec {options} --steps {steps} --out {tempfile.mkdtemp(dir='.')}" for steps in (30, 300))
+        row(f"`--codec {options}`", *map(command, runs))
+    table("`evaluate`, one point", "100 frames", "1,000 frames")
+    for codec, symbols in (("beam", 52), ("packed", 256), ("beam-list", 52), ("kronecker", 128), ("per-element", 320)):
+        runs = (f"evaluate --codec {codec} --symbols {symbols} --count {n} --frames {n}" for n in (100, 1000))
+        row(f"`{codec}`, {symbols} symbols", *map(command, runs))
+
+
+def main():
+    parts = {part.__name__: part for part in (start_up, calls, shapes, commands, files, lab)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts, help="run this part; repeatable")
+    parser.add_argument("--most", type=int, default=10_000, help="maps in the longest file; at least 1,000")
+    arguments = parser.parse_args()
+    use_threads()
+    counts, ports = [1, arguments.most // 10, arguments.most], free_ports(4)
+    with tempfile.TemporaryDirectory() as scratch, running_nodes(ports) as (bs, _):
+        os.chdir(scratch)
+        for name in arguments.only or parts:
+            parts[name](counts, bs.target, ports[1])
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000)
+    main()

@@ -67,4 +67,4 @@ class Courier:
         try:
             yield
         finally:
-            setattr(self.times, stage, getattr(self.times, stage) + time.perf_counter() - start)
+            self.times.add(stage, time.perf_counter() - start)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bs_encoder.irs_link import IrsLink
 from bs_encoder.monitor import Monitor
+from bs_encoder.plan import Plan, make_plan
 from bs_encoder.station import BaseStation
 from shared.arrays import States
 from shared.delivery import Delivery, StageTimes
@@ -31,8 +32,7 @@ class Route:
 @dataclass(frozen=True)
 class Request:
     states: States
-    surface: Surface
-    options: SendOptions
+    plan: Plan
     first_index: int
     route: Route
     number: int
@@ -60,15 +60,15 @@ class Dispatcher:
             raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
         if options.live and len(states) > 1:
             raise InputError("a live request holds one map")
-        self._station.plan(surface, options)  # a request that cannot be sent must not overtake one that can
-        request = Request(states, surface, options, first_index, route, next(self._numbers))
+        plan = make_plan(self._station.catalog, surface, options)
+        request = Request(states, plan, first_index, route, next(self._numbers))
         if options.live:
             route.newest_live = request.number
         return request
 
     def deliver(self, request: Request, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
         """Wait for the surface's turn, and send. Sending stops once `is_wanted` is false."""
-        route, states, surface = request.route, request.states, request.surface
+        route, states, plan = request.route, request.states, request.plan
 
         def irs(frame: AnyFrame, surface: Surface) -> Ack:
             if not is_wanted():
@@ -80,11 +80,11 @@ class Dispatcher:
             raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
         try:
             with route.turn:
-                if request.options.live and route.newest_live != request.number:
+                if plan.options.live and route.newest_live != request.number:
                     failure = NotApplied(Outcome.OVERTAKEN, "a newer live map took its place")
-                    delivery = Delivery(surface, states[:0], states[:0], [], StageTimes(), failure)
+                    delivery = Delivery(plan.surface, states[:0], states[:0], [], StageTimes(), failure)
                 else:
-                    delivery = self._station.send(states, surface, request.options, irs, request.first_index)
+                    delivery = self._station.send(states, plan, irs, request.first_index)
                 self._monitor.record(route.name, delivery, len(states))
         finally:
             route.places.release()

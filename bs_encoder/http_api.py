@@ -59,7 +59,7 @@ class SendBody(Settings):
 
     maps: list[Any] = Field(description="One map as a list of rows, or a list of such maps.")
     bits: int | None = None
-    unit: str | None = Field(None, description="state, rad, deg or phasor; inferred if that is safe.")
+    unit: str | None = Field(None, description="state, rad, deg, pi, turn or phasor; inferred if that is safe.")
     first_index: int = Field(0, ge=0, lt=2**63)
 
 

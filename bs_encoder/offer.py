@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bs_encoder.plan import Plan
 from psi_codecs.base import Draft, ForecastingDraft
 from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.bundle import Bundle
 from shared.frame import Frame, Header
 from shared.link import keyed_draw
-from shared.options import SendOptions
-from shared.surface import Surface
 
 REHEARSALS = 8
 
@@ -22,13 +21,12 @@ class Offer:
     bundle: Bundle
     draft: Draft
     states: States  # [N, H, W]
-    surface: Surface
-    options: SendOptions
+    plan: Plan
     replica: Callable[[Frame], States]  # the base station's own copy of the IRS's decoder
 
     def header(self, symbols: int) -> Header:
-        options = self.options
-        return Header(self.bundle.id, self.surface, symbols, options.link.noise_power, options.objective)
+        options = self.plan.options
+        return Header(self.bundle.id, self.plan.surface, symbols, options.link.noise_power, options.objective)
 
     def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
         """Maps [n] at R lengths -> [n, R]. A codec with no forecast of its own is rehearsed."""
@@ -36,15 +34,21 @@ class Offer:
             return self.draft.expected_gains(maps, lengths)
         return np.stack([self._rehearse(maps, symbols) for symbols in lengths], axis=1)
 
+    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        """What `expected_gains` cannot pass."""
+        if isinstance(self.draft, ForecastingDraft):
+            return self.draft.gain_limits(maps, lengths)
+        return np.ones((len(maps), len(lengths)))
+
     def _rehearse(self, maps: Integers, symbols: int) -> Floats:
         """Each map's mean gain [n] over a few fixed draws, which are unrelated to the real one."""
-        if symbols not in self.bundle.lengths(self.surface):
+        if symbols not in self.bundle.lengths(self.plan.surface):
             return np.full(len(maps), -1.0)
         header = self.header(symbols)
-        draw = keyed_draw(self.options.link, symbols, [[0, 0, 0, 1 + trial] for trial in range(REHEARSALS)])
+        draw = keyed_draw(self.plan.options.link, symbols, [[0, 0, 0, 1 + trial] for trial in range(REHEARSALS)])
         means = []
         for states, latent in zip(self.states[maps], self.draft.latents(maps, symbols), strict=True):
             heard = zip(draw.receive(latent), draw.reliability, strict=True)
             applied = np.stack([self.replica(Frame(header, *each)) for each in heard])
-            means.append(scores.gains(states[None], applied, self.surface).mean())
+            means.append(scores.gains(states[None], applied, self.plan.surface).mean())
         return np.array(means)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bs_encoder.courier import Courier
 from bs_encoder.offer import Offer
+from bs_encoder.plan import Plan
 from bs_encoder.rate_control import Choices, RateControl
 from shared import scores
 from shared.arrays import Floats, Integers, States
@@ -20,75 +21,81 @@ RESEND_GROWTH = 1.5
 MAX_FRAMES = 8
 
 
-class Plan(NamedTuple):
-    """The symbol counts that the codecs may use, and the symbols that naming the choice costs."""
-
-    lengths: Sequence[int]
-    overhead: int
-
-
-class Shot(NamedTuple):
-    """One map, encoded."""
+class Encoded(NamedTuple):
+    """The n maps that got the same codec and length."""
 
     offer: Offer
-    latent: Floats  # [k]
+    maps: Integers  # [n]
+    latents: Floats  # [n, k]
+    expected_gains: Floats  # [n]
+
+
+class Arrival(NamedTuple):
+    """One map, as it leaves the link."""
+
+    offer: Offer
+    frame: Frame
     expected_gain: float
 
 
 class Transmission:
     def __init__(self, offers: Sequence[Offer], plan: Plan, courier: Courier) -> None:
         self._offers, self._plan, self._courier = offers, plan, courier
-        options = offers[0].options
-        self._target_db = options.target_loss_db
-        forecasts = [offer.expected_gains for offer in offers]
-        self._control = RateControl(forecasts, plan.lengths, 10 ** (-(self._target_db or 0) / 10))
+        self._target_db = plan.options.target_loss_db
+        self._control = RateControl(offers, plan.lengths, 10 ** (-(self._target_db or 0) / 10))
 
     def run(self) -> Iterator[tuple[States, Receipt]]:
         """Deliver the maps strictly in order, so that the surface ends on the last of them."""
-        maps = np.arange(len(self._offers[0].states))
-        for index, shot in enumerate(self.encode(maps)):
-            yield self._deliver(index, shot)
+        arrivals = self._cross_link(self.encode(np.arange(len(self._offers[0].states))), attempt=1)
+        for index in range(len(arrivals)):
+            yield self._deliver(index, arrivals[index])
 
-    def encode(self, maps: Integers, at_least: int = 0) -> list[Shot]:
-        """Choose a codec and a length of `at_least` symbols for each of these maps, and run the encoder."""
+    def encode(self, maps: Integers, at_least: int = 0) -> list[Encoded]:
+        """Choose a codec and a length of `at_least` symbols for each of these maps, and run the encoders."""
         with self._courier.timing("encode_s"):
             if self._plan.overhead or self._target_db is not None:
                 choices = self._control.choose(maps, at_least)
             else:
                 choices = Choices(0 * maps, 0 * maps + self._plan.lengths[0], np.full(len(maps), np.nan))
-            shots = {}
+            groups = []
             for codec, length in set(zip(choices.codec.tolist(), choices.length.tolist(), strict=True)):
-                alike = np.flatnonzero((choices.codec == codec) & (choices.length == length))
-                offer = self._offers[codec]
-                for row, latent in zip(alike, offer.draft.latents(maps[alike], length), strict=True):
-                    shots[int(row)] = Shot(offer, latent, choices.gain[row])
-            return [shots[row] for row in range(len(maps))]
+                offer, alike = self._offers[codec], (choices.codec == codec) & (choices.length == length)
+                groups.append(
+                    Encoded(offer, maps[alike], offer.draft.latents(maps[alike], length), choices.gain[alike])
+                )
+            return groups
 
-    def _deliver(self, index: int, shot: Shot) -> tuple[States, Receipt]:
+    def _cross_link(self, groups: Sequence[Encoded], attempt: int) -> dict[int, Arrival]:
+        arrivals = {}
+        with self._courier.timing("link_s"):
+            for offer, maps, latents, expected_gains in groups:
+                header, keys = offer.header(latents.shape[1]), [self._courier.key(x, attempt) for x in maps.tolist()]
+                draw = keyed_draw(self._plan.options.link, header.symbols, keys)
+                heard = zip(maps.tolist(), draw.receive(latents), draw.reliability, expected_gains, strict=True)
+                for index, received, reliability, gain in heard:
+                    arrivals[index] = Arrival(offer, Frame(header, received, reliability), gain)
+        return arrivals
+
+    def _deliver(self, index: int, arrival: Arrival) -> tuple[States, Receipt]:
         symbols = frames = late_frames = 0
         missed = False
         for attempt in range(1, MAX_FRAMES + 1):
-            ack, copies, late = self._courier.carry(self._through_link(shot, index, attempt), index, attempt)
-            symbols += copies * (len(shot.latent) + self._plan.overhead)
+            offer, frame, expected_gain = arrival
+            ack, copies, late = self._courier.carry(frame, index, attempt)
+            symbols += copies * (frame.header.symbols + self._plan.overhead)
             frames, late_frames = frames + copies, late_frames + late
             if self._target_db is None:
                 break
-            offer = shot.offer
-            loss_db = scores.gain_loss_db(scores.gains(offer.states[index, None], ack.states[None], offer.surface))
-            expected_db = -scores.decibels(shot.expected_gain)
+            loss_db = scores.gain_loss_db(scores.gains(offer.states[index, None], ack.states[None], self._plan.surface))
+            expected_db = -scores.decibels(expected_gain)
             # A map that no length serves well is still sent again if it lands far below its forecast.
             badly = loss_db > max(self._target_db, expected_db) + RESEND_MARGIN_DB
             missed = badly or min(loss_db, expected_db) > self._target_db
             if not badly or attempt == MAX_FRAMES:
                 break
-            (shot,) = self.encode(np.array([index]), math.ceil(RESEND_GROWTH * len(shot.latent)))
-        return ack.states, Receipt(shot.offer.bundle.codec, symbols, frames, missed, late_frames)
-
-    def _through_link(self, shot: Shot, index: int, attempt: int) -> Frame:
-        symbols = len(shot.latent)
-        with self._courier.timing("link_s"):
-            draw = keyed_draw(shot.offer.options.link, symbols, [self._courier.key(index, attempt)])
-            return Frame(shot.offer.header(symbols), draw.receive(shot.latent)[0], draw.reliability[0])
+            longer = self.encode(np.array([index]), math.ceil(RESEND_GROWTH * frame.header.symbols))
+            arrival = self._cross_link(longer, attempt + 1)[index]
+        return ack.states, Receipt(offer.bundle.codec, symbols, frames, missed, late_frames)
 
 
 def deliver_packets(packets: Sequence[bytes], courier: Courier) -> Iterator[tuple[States, Receipt]]:

@@ -36,12 +36,13 @@ class ForecastingDraft(Draft):
     def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
         """The mean gain, over the link's draws, of maps [n] sent with R symbol counts -> [n, R]."""
 
+    @abstractmethod
+    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        """Bounds [n, R] that `expected_gains` cannot pass, and that cost less to work out."""
+
 
 class Encoder(nn.Module, ABC):
     """The base station's half of a codec. Its weights are a bundle's safetensors file."""
-
-    # `auto` may choose this codec for these objectives. Its drafts must then be forecasting ones.
-    auto_objectives: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def draft(self, states: States, surface: Surface, link: Link, objective: str) -> Draft:
@@ -86,6 +87,9 @@ class Codec(nn.Module, ABC):
     name: ClassVar[str]
     Config: ClassVar[type[BaseModel]]
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # by name: changes to the config
+    # `auto` may choose this codec for these objectives. Its drafts must then be forecasting ones.
+    auto_objectives: ClassVar[frozenset[str]] = frozenset()
+    fits_any_surface: ClassVar[bool] = False  # then it is trained on all of them
     encoder: Encoder
 
     def __init__(self, config: Any) -> None:
@@ -128,7 +132,7 @@ class SearchedCodec(Codec):
         """Fill the tables, yielding the share of the work that is done."""
 
 
-class Outcome(NamedTuple):
+class Rehearsal(NamedTuple):
     loss: Tensor  # scalar
     scores: Mapping[str, float]
 
@@ -151,7 +155,7 @@ class LearnedCodec(Codec):
         return 1.0
 
     @abstractmethod
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
+    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
         """Send maps [N, H, W] over random links, differentiably."""
 
 
@@ -161,10 +165,10 @@ class PaperCodec(LearnedCodec):
     decoder: nn.Module
 
     @abstractmethod
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Outcome:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
         """Send maps [N, H, W], each with its prompt, differentiably."""
 
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
+    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
         return self.score(states, self.config.prompts.sample(len(states), surface, rng), rng)
 
 

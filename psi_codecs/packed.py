@@ -5,6 +5,7 @@ Nothing is learned. shared/packing.py lays frames out, from a table that `search
 
 import io
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -107,8 +108,6 @@ def expected_agreement(design: Design, bits: int, objective: str, link: Link) ->
 
 
 class PackedEncoder(Encoder):
-    auto_objectives = frozenset(Objective)
-
     def __init__(self) -> None:
         super().__init__()
         choices = (len(Objective), len(CELL_LIMITS), MAX_BITS, len(TABLE_SNRS_DB), len(KINDS))
@@ -158,6 +157,12 @@ class _PackedDraft(ForecastingDraft):
         gains = [_expected_gain(self.encoder, self._header(length), self.link) for length in lengths]
         return np.tile(gains, (len(maps), 1))
 
+    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
+        capacity_nats = math.log1p(1 / self.link.noise_power) / 2
+        nats = capacity_nats * np.array(lengths) / self.surface.elements
+        return np.tile(nats * (2 if self.surface.bits == 1 else 1), (len(maps), 1))
+
     def _header(self, symbols: int) -> Header:
         return Header("", self.surface, symbols, self.link.noise_power, self.objective)
 
@@ -169,6 +174,7 @@ class PackedConfig(BaseModel, frozen=True):
 class PackedCodec(SearchedCodec):
     name = "packed"
     Config = PackedConfig
+    auto_objectives = frozenset(Objective)
     config: PackedConfig
     encoder: PackedEncoder
 

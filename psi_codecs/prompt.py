@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import Draft, Encoder, Graph, ModelRequest, Outcome, PaperCodec, Recipe, torch_draw
+from psi_codecs.base import Draft, Encoder, Graph, ModelRequest, PaperCodec, Recipe, Rehearsal, torch_draw
 from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
 from shared.arrays import Floats, Integers, States
 from shared.bundle import Scope
@@ -259,7 +259,7 @@ class PromptCodec(PaperCodec):
     def learning_rate_scale(self, parameter: str) -> float:
         return 0.2 if parameter == "decoder.expand.weight" else 1.0
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Outcome:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
         """Algorithm 2, lines 6 to 11."""
         surface = self.config.surface
         phases_rad = torch.from_numpy(surface.phases_rad(states)).to(self.encoder.position)
@@ -271,7 +271,7 @@ class PromptCodec(PaperCodec):
         received = draw.receive(scale * latent) if self.config.alpha_raises_power else scale * draw.receive(latent)
         side = self.encoder.describe(prompts) if self.config.prompted_decoder else None
         decoded = self.decoder.decode(received * mask, (draw.reliability * mask)[:, ::2], side)
-        score = _gain_outcome if self.config.objective == Objective.GAIN else _nmse_outcome
+        score = _score_gain if self.config.objective == Objective.GAIN else _score_nmse
         return score(decoded, phases_rad.flatten(1))
 
     @property
@@ -291,15 +291,15 @@ class PromptCodec(PaperCodec):
         )
 
 
-def _nmse_outcome(decoded_rad: Tensor, wanted_rad: Tensor) -> Outcome:
+def _score_nmse(decoded_rad: Tensor, wanted_rad: Tensor) -> Rehearsal:
     """Equation 24, on phases [N, M]. An all-zero map has no NMSE, and adds nothing."""
     energy = wanted_rad.square().sum(1)
     errors = (decoded_rad - wanted_rad).square().sum(1)
     ratio = (errors[energy > 0] / energy[energy > 0]).sum() / (energy > 0).sum().clamp(min=1)
-    return Outcome(ratio, {"nmse_db": decibels(ratio.item())})
+    return Rehearsal(ratio, {"nmse_db": decibels(ratio.item())})
 
 
-def _gain_outcome(decoded: Tensor, wanted_rad: Tensor) -> Outcome:
+def _score_gain(decoded: Tensor, wanted_rad: Tensor) -> Rehearsal:
     """Cosines and sines [2 N, M] against phases [N, M].
 
     The squared error is least at the phasor's conditional mean, whose angle gives the most gain.
@@ -308,4 +308,4 @@ def _gain_outcome(decoded: Tensor, wanted_rad: Tensor) -> Outcome:
     decoded = decoded.view_as(wanted)
     agreement = (functional.normalize(decoded, dim=1) * wanted).sum(1).mean(1)
     gain = agreement.clamp(min=0).square().mean().item()
-    return Outcome(functional.mse_loss(decoded, wanted), {"gain_loss_db": -decibels(gain)})
+    return Rehearsal(functional.mse_loss(decoded, wanted), {"gain_loss_db": -decibels(gain)})

@@ -8,14 +8,16 @@ from typing import Self
 import grpc
 
 from psilink.sender import Sender
+from shared.addresses import DEFAULT_BS
 from shared.arrays import States
-from shared.delivery import Delivery, batches
+from shared.delivery import Delivery
 from shared.errors import InputError, NodeError
 from shared.options import SendOptions
 from shared.outcomes import NotApplied, Overloaded
 from shared.rpc import base_station_pb2_grpc
 from shared.rpc.client_api import OUTCOME_KEY, read_reply, request_message
 from shared.rpc.transport import open_channel
+from shared.stacks import batch_size, batches
 from shared.surface import Surface
 from shared.tls import Tls
 
@@ -23,7 +25,7 @@ CONNECT_TIMEOUT_S = 2.0
 
 
 class Client(Sender):
-    def __init__(self, address: str = "127.0.0.1:50051", tls: Path | str | None = None) -> None:
+    def __init__(self, address: str = DEFAULT_BS, tls: Path | str | None = None) -> None:
         """`tls` is a folder of certificates, as `psilink certs` makes."""
         self.address = address
         self._channel = open_channel(address, Tls.optional(tls))
@@ -33,34 +35,42 @@ class Client(Sender):
     def stream(
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
-        runs = list(batches(len(states), surface))
-        requests = (request_message(states[at], surface, options, first_index + at.start) for at in runs)
-        if not self._connected:  # a node that is just starting gets a moment
+        size = batch_size(surface.elements)
+        requests = (
+            request_message(batch, surface, options, first_index + number * size)
+            for number, batch in enumerate(batches(states))
+        )
+        self._await_connection()
+        try:
+            if len(states) <= size:
+                yield read_reply(self._stub.Send(next(requests)), states, surface)
+                return
+            replies = self._stub.SendStream(requests)
+            try:
+                for batch, reply in zip(batches(states), replies, strict=True):
+                    yield read_reply(reply, batch, surface)
+            finally:
+                replies.cancel()
+        except grpc.RpcError as error:
+            self._connected = error.code() != grpc.StatusCode.UNAVAILABLE
+            raise self._explain(error) from None
+
+    def _await_connection(self) -> None:
+        """A node that is just starting gets a moment."""
+        if not self._connected:
             connecting = grpc.channel_ready_future(self._channel)
             with suppress(grpc.FutureTimeoutError):
                 connecting.result(CONNECT_TIMEOUT_S)
             connecting.cancel()
         self._connected = True
-        try:
-            if len(runs) == 1:
-                yield read_reply(self._stub.Send(next(requests)), states, surface)
-                return
-            replies = self._stub.SendStream(requests)
-            try:
-                for at, reply in zip(runs, replies, strict=True):
-                    yield read_reply(reply, states[at], surface)
-            finally:
-                replies.cancel()
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                raise InputError(error.details()) from None
-            outcome = next((each.value for each in error.trailing_metadata() or () if each.key == OUTCOME_KEY), None)
-            if outcome:
-                raise NotApplied(str(outcome), error.details() or "") from None
-            if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
-                raise Overloaded(f"base station at {self.address}: {error.details()}") from None
-            self._connected = False
-            raise NodeError(f"base station at {self.address}: {error.details()}") from None
+
+    def _explain(self, error: grpc.RpcError) -> Exception:
+        if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+            return InputError(error.details())
+        if outcome := next((each.value for each in error.trailing_metadata() or () if each.key == OUTCOME_KEY), None):
+            return NotApplied(str(outcome), error.details() or "")
+        kind = Overloaded if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED else NodeError
+        return kind(f"base station at {self.address}: {error.details()}")
 
     def close(self) -> None:
         self._channel.close()

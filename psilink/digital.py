@@ -1,18 +1,21 @@
 """Maps to packets and back, from Python. Neither direction needs torch."""
 
-from collections.abc import Iterable
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shared import compressor
 from shared.arrays import States
-from shared.delivery import batches
 from shared.errors import InputError
 from shared.maps.interpret import Maps, Reading, interpret
-from shared.maps.units import Unit
 from shared.options import SendOptions
-from shared.packets import split_packets
+from shared.packets import read_packets, states_of
+from shared.stacks import batch_size, batches, join
+from shared.surface import Surface
 
 
 def compress(
@@ -24,27 +27,31 @@ def compress(
     lossless: bool = False,
 ) -> list[bytes]:
     """One packet for each of `maps` ([H, W] or [N, H, W]): each within `max_loss_db` (1 if not given), or exact."""
-    return compress_maps(interpret(np.asarray(maps), Reading(bits, unit)), max_loss_db, lossless)
+    read = interpret(np.asarray(maps), Reading(bits, unit))
+    return [packet for _, packets in compress_batches(read, max_loss_db, lossless) for packet in packets]
 
 
-def compress_maps(maps: Maps, max_loss_db: float | None, lossless: bool) -> list[bytes]:
+def compress_batches(maps: Maps, max_loss_db: float | None, lossless: bool) -> Iterator[tuple[States, list[bytes]]]:
+    """Each batch [n, H, W], with its packets."""
     target_db = SendOptions(max_loss_db=max_loss_db, lossless=lossless, digital=True).target_loss_db
-    runs = batches(len(maps.states), maps.surface)
-    return [packet for at in runs for packet in compressor.compress(maps.states[at], maps.surface, target_db)]
+    return ((batch, compressor.compress(batch, maps.surface, target_db)) for batch in batches(maps.states))
 
 
 def decompress(packets: bytes | Iterable[bytes]) -> States:
     """The states [N, H, W] of one packet, or of several for the same surface, joined or in a list."""
-    return decompress_maps(packets if isinstance(packets, bytes | bytearray) else b"".join(packets)).states
+    return decompress_stream(io.BytesIO(packets if isinstance(packets, bytes | bytearray) else b"".join(packets)))[0]
 
 
-def decompress_maps(data: bytes) -> Maps:
-    packets = list(split_packets(data))
-    surfaces = {packet.surface for packet in packets}
-    if len(surfaces) != 1:
-        raise InputError(
-            f"the packets are for different surfaces: {', '.join(map(str, surfaces))}"
-            if packets
-            else "there is no packet"
-        )
-    return Maps(np.stack([packet.states() for packet in packets]), packets[0].surface, Unit.STATE)
+def decompress_stream(stream: BinaryIO) -> tuple[States, Surface]:
+    rest = read_packets(stream)
+    if (first := next(rest, None)) is None:
+        raise InputError("there is no packet")
+    surface, packets = first.surface, itertools.chain([first], rest)
+
+    def decoded() -> Iterator[States]:
+        while batch := list(itertools.islice(packets, batch_size(surface.elements))):
+            if other := next((packet.surface for packet in batch if packet.surface != surface), None):
+                raise InputError(f"the packets are for different surfaces: {surface} and {other}")
+            yield states_of(batch)
+
+    return join(decoded()), surface

@@ -66,17 +66,21 @@ class Sender(ABC):
         on_batch: Callable[[int], object] = int,
     ) -> Delivery:
         """As `send`, for states [N, H, W]. `on_batch` hears how many maps have just landed."""
-        parts: list[Delivery] = []
+        confirmed = 0
+
+        def confirm(part: Delivery) -> Delivery:
+            nonlocal confirmed
+            confirmed += len(part.states)
+            on_batch(len(part.states))
+            if part.failure:
+                raise part.failure
+            return part
+
         try:
-            for part in self.stream(states, surface, options, first_index):
-                parts.append(part)
-                on_batch(len(part.states))
-                if part.failure:
-                    raise part.failure
+            return Delivery.of_parts(surface, states, map(confirm, self.stream(states, surface, options, first_index)))
         except NodeError as error:
-            error.args = (f"{error} ({sum(len(part.states) for part in parts)} of {len(states)} maps confirmed)",)
+            error.args = (f"{error} ({confirmed} of {len(states)} maps confirmed)",)
             raise
-        return Delivery.join(parts)
 
     @abstractmethod
     def stream(

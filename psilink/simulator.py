@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from bs_encoder.plan import make_plan
 from bs_encoder.station import BaseStation
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
@@ -11,10 +12,11 @@ from irs_decoder.drivers.virtual import VirtualSurface
 from psilink.sender import Sender
 from shared.arrays import States
 from shared.catalog import Catalog
-from shared.delivery import Delivery, batches
+from shared.delivery import Delivery
 from shared.errors import InputError
 from shared.frame import Ack, AnyFrame
 from shared.options import SendOptions
+from shared.stacks import batches
 from shared.surface import Surface
 
 
@@ -31,8 +33,10 @@ class Simulator(Sender):
     ) -> Iterator[Delivery]:
         if options.irs is not None:
             raise InputError("a simulation has one surface, with no name")
-        for at in batches(len(states), surface):
-            yield self.station.send(states[at], surface, options, self._apply, first_index + at.start)
+        plan = make_plan(self.station.catalog, surface, options)
+        for batch in batches(states):
+            yield self.station.send(batch, plan, self._apply, first_index)
+            first_index += len(batch)
 
     def _apply(self, frame: AnyFrame, surface: Surface) -> Ack:
         return self._controller.apply(frame, time.perf_counter())

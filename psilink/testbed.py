@@ -11,8 +11,9 @@ from pathlib import Path
 import grpc
 from grpc_health.v1 import health_pb2
 
+from shared.addresses import LOOPBACK, address
 from shared.errors import NodeError
-from shared.rpc.transport import LOOPBACK, address, listen, open_channel
+from shared.rpc.transport import listen, open_channel
 from shared.tls import Tls
 
 START_TIMEOUT_S = 120

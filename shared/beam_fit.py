@@ -8,8 +8,10 @@ beams has a mirror image: there the fit matches the sign of the sum's real part,
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shared.aperture import BEND_TERMS, aperture_of
 from shared.arrays import Complexes, Flags, Floats, Integers, States
@@ -145,7 +147,7 @@ def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]
     # NumPy's FFT is several times faster on input that is padded already, and stays in single
     # precision only if it has a factor to scale by.
     rows, cols = values.shape[1:]
-    padded = np.zeros((len(values), *sizes), np.complex64)
+    padded: NDArray[Any] = np.zeros((len(values), *sizes), np.complex64)
     padded[:, :rows, :cols] = values
     np.fft.fft(padded[..., :cols], axis=1, norm="forward", out=padded[..., :cols])
     spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).reshape(len(values), -1)

@@ -1,8 +1,8 @@
 """The result of sending maps."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,9 +12,9 @@ from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
 from shared.errors import InputError
 from shared.outcomes import NotApplied
+from shared.stacks import batches, join
 from shared.surface import Surface
 
-# A request may hold this much. `batches` stays well below it, so that progress shows.
 MAX_REQUEST_MAPS = 1024
 MAX_REQUEST_ELEMENTS = 262_144
 PACKET_CODEC = "packet"  # on the digital channel, where a symbol is a bit
@@ -29,6 +29,9 @@ class StageTimes:
     transport_s: float = 0.0
     decode_s: float = 0.0
     total_s: float = 0.0
+
+    def add(self, stage: str, seconds: float) -> None:
+        setattr(self, stage, getattr(self, stage) + seconds)
 
 
 class Receipt(NamedTuple):
@@ -54,27 +57,27 @@ class Delivery:
     failure: NotApplied | None = None
 
     @classmethod
-    def join(cls, parts: Sequence["Delivery"]) -> "Delivery":
-        return cls(
-            parts[0].surface,
-            np.concatenate([part.requested for part in parts]),
-            np.concatenate([part.states for part in parts]),
-            [receipt for part in parts for receipt in part.receipts],
-            StageTimes(*map(sum, zip(*(astuple(part.times) for part in parts), strict=True))),
-            parts[-1].failure,
-        )
+    def of_parts(cls, surface: Surface, requested: States, parts: Iterable["Delivery"]) -> "Delivery":
+        """The whole of `requested` [N, H, W], from its batches' deliveries. None of them is kept."""
+        receipts, distinct, times = list[Receipt](), dict[Receipt, Receipt](), StageTimes()
+
+        def take(part: Delivery) -> States:
+            receipts.extend(distinct.setdefault(each, each) for each in part.receipts)
+            for stage, seconds in vars(part.times).items():
+                times.add(stage, seconds)
+            return part.states
+
+        return cls(surface, requested, join(map(take, parts)), receipts, times)
 
     @cached_property
     def gains(self) -> Floats:
         """[N]: each map's power gain relative to the requested map."""
-        return np.concatenate(
-            [scores.gains(self.requested[at], self.states[at], self.surface) for at in self._batches()]
-        )
+        return np.concatenate([scores.gains(*pair, self.surface) for pair in self._pairs()])
 
     @cached_property
     def error_ratios(self) -> Floats:
         """[N]: each map's squared error over its energy; NaN for an all-zero map."""
-        return np.concatenate([scores.error_ratios(self.requested[at], self.states[at]) for at in self._batches()])
+        return np.concatenate([scores.error_ratios(*pair) for pair in self._pairs()])
 
     @property
     def gain_loss_db(self) -> float:
@@ -113,8 +116,8 @@ class Delivery:
             "times": asdict(self.times),
         }
 
-    def _batches(self) -> Iterator[slice]:
-        return batches(len(self.states), self.surface)
+    def _pairs(self) -> Iterator[tuple[States, States]]:
+        return zip(batches(self.requested), batches(self.states), strict=True)
 
 
 def check_request_size(maps: int, surface: Surface) -> None:
@@ -122,9 +125,3 @@ def check_request_size(maps: int, surface: Surface) -> None:
         raise InputError(
             f"a request holds at most {MAX_REQUEST_MAPS} maps and {MAX_REQUEST_ELEMENTS} elements: split it"
         )
-
-
-def batches(count: int, surface: Surface) -> Iterator[slice]:
-    """`count` maps, in runs that take bounded memory and fit a request."""
-    size = min(MAX_REQUEST_MAPS, MAX_REQUEST_ELEMENTS // surface.elements) // 4
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

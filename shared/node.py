@@ -16,8 +16,9 @@ from grpc_reflection.v1alpha import reflection
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from shared import tls
+from shared.addresses import address
 from shared.http_guard import HttpGuard
-from shared.rpc.transport import address, listen, new_server
+from shared.rpc.transport import listen, new_server
 
 STOP_GRACE_S = 1.0
 LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.25, 1)

@@ -5,8 +5,10 @@ file is packets one after another. Reading one takes neither torch nor a model.
 """
 
 import binascii
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 
@@ -71,12 +73,16 @@ def _checksum(content: bytes) -> bytes:
 def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
     fields = _header(surface)
     if isinstance(body, RawBody):
-        digits = to_bits(body.digits[None], [body.kept_bits] * surface.elements)
+        digits = to_bits(body.digits[:, None], [body.kept_bits])
         fields += [(0, 1), (body.kept_bits - 1, 3), _joined(digits)]
     else:
         beams, corrections = body.format, body.corrections
         fields += [(1, 1), (beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
-        fields += [(beams.bent, 1), (corrections is not None, 1), _joined(to_bits(body.numbers[None], beams.widths))]
+        fields += [
+            (beams.bent, 1),
+            (corrections is not None, 1),
+            *zip(body.numbers.tolist(), beams.widths, strict=True),
+        ]
         if corrections:
             # The number's highest bits fill the rest of the last byte, and the others follow it.
             spare = -(sum(width for _, width in fields) + 7 + _length_width(surface)) % 8
@@ -104,11 +110,11 @@ class _Reader:
             int.from_bytes(self._data[start // 8 : (self.position + 7) // 8]) >> -self.position % 8 & (1 << width) - 1
         )
 
-    def numbers(self, widths: list[int]) -> Integers:
-        total = sum(widths)
+    def digits(self, count: int, width: int) -> Integers:
+        total = count * width
         bits = np.unpackbits(np.frombuffer((self.number(total) << -total % 8).to_bytes((total + 7) // 8), np.uint8))
-        numbers: Integers = from_bits(bits[None, :total], widths)[0]
-        return numbers
+        digits: Integers = from_bits(bits[:total].reshape(count, width), [width])[:, 0]
+        return digits
 
 
 @dataclass(frozen=True)
@@ -148,7 +154,7 @@ class Packet:
 def _read_raw(reader: _Reader, surface: Surface) -> RawBody:
     if (kept_bits := reader.number(3) + 1) > surface.bits:
         raise InputError("it has more bits than its surface")
-    return RawBody(kept_bits, reader.numbers([kept_bits] * surface.elements))
+    return RawBody(kept_bits, reader.digits(surface.elements, kept_bits))
 
 
 def _read_beams(reader: _Reader, surface: Surface) -> BeamBody:
@@ -156,21 +162,35 @@ def _read_beams(reader: _Reader, surface: Surface) -> BeamBody:
     if drop > precision:
         raise InputError("its precision is below the least")
     beams = BeamFormat(surface, count + 1, precision, precision - drop, bool(bent))
-    numbers = reader.numbers(beams.widths)
+    numbers = np.array([reader.number(width) for width in beams.widths])
     if not corrected:
         return BeamBody(beams, numbers)
     confidence, floor, length = (reader.number(width) for width in (5, 2, _length_width(surface)))
     return BeamBody(beams, numbers, Corrections(confidence, floor, reader.number(-reader.position % 8 + 8 * length)))
 
 
-def split_packets(data: bytes) -> Iterator[Packet]:
-    """The packets that `data` holds, one after another. A damaged one is refused."""
-    start = count = 0
-    while start < len(data):
+def read_packets(stream: BinaryIO) -> Iterator[Packet]:
+    """The packets that a stream holds, one after another. A damaged one is refused."""
+    ahead, start, count = b"", 0, 0
+    while ahead := ahead + stream.read(MAX_PACKET_BYTES - len(ahead)):
         count += 1
         try:
-            packet = Packet.parse(data[start : start + MAX_PACKET_BYTES])
+            packet = Packet.parse(ahead)
         except InputError as error:
             raise InputError(f"packet {count}, at byte {start}, is damaged or is no packet: {error}") from None
         yield packet
-        start += packet.size_bytes
+        ahead, start = ahead[packet.size_bytes :], start + packet.size_bytes
+
+
+def states_of(packets: Sequence[Packet]) -> States:
+    """The states [n, H, W] of packets for one surface. Plain beam lists of one format are rendered together."""
+    states = np.empty((len(packets), *packets[0].surface.shape), np.uint8)
+    lists: dict[BeamFormat, dict[int, Integers]] = defaultdict(dict)
+    for row, packet in enumerate(packets):
+        if isinstance(packet.body, BeamBody) and not packet.body.corrections:
+            lists[packet.body.format][row] = packet.body.numbers
+        else:
+            states[row] = packet.states()
+    for form, numbers in lists.items():
+        states[list(numbers)] = form.states(np.array(list(numbers.values())))
+    return states

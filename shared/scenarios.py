@@ -122,15 +122,19 @@ SCENARIOS: dict[str, Scenario] = {
 }
 
 
+def find_scenario(name: str) -> Scenario:
+    if name not in SCENARIOS:
+        raise InputError(f"unknown scenario {name!r}: use {', '.join(SCENARIOS)}")
+    return SCENARIOS[name]
+
+
 def cascaded_channels(
     scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH
 ) -> Complexes:
     """`count` channels [N, H, W] of a scenario, with elements `spacing` wavelengths apart."""
-    if scenario not in SCENARIOS:
-        raise InputError(f"unknown scenario {scenario!r}: use {', '.join(SCENARIOS)}")
     if not 0 < spacing <= 10:
         raise InputError(f"element spacing must be above 0 and at most 10 wavelengths, not {spacing:g}")
-    return SCENARIOS[scenario](count, surface, spacing, rng)
+    return find_scenario(scenario)(count, surface, spacing, rng)
 
 
 def generate(scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH) -> States:

@@ -5,10 +5,9 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import settings
 
-from bs_encoder.station import use_one_thread
+from psi_codecs.cpu import use_threads
 from psilink import Client, Simulator
 from psilink.cli.main import main
 from psilink.testbed import free_ports, running_nodes
@@ -17,7 +16,7 @@ from shared.surface import Surface
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-use_one_thread()
+use_threads()
 
 Ports = namedtuple("Ports", "bs bs_http irs irs_http")
 
@@ -79,5 +78,4 @@ def psilink(capsys, monkeypatch, tmp_path):
             main()
         return Outcome(words, stop.value.code or 0, *capsys.readouterr())
 
-    yield run
-    torch.set_flush_denormal(False)  # `train` turns it on, and Hypothesis cannot work with it
+    return run

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bs_encoder.plan import make_plan
 from shared.aperture import aperture_of
 from shared.beam_fit import Fit
 from shared.link import Link
@@ -76,7 +77,7 @@ def test_the_largest_surfaces(simulator, maps, shape):
 @pytest.mark.parametrize(("snr_db", "symbols"), [(15, 26), (15, 52), (3, 52), (25, 100)])
 def test_forecasts_match_what_arrives(simulator, maps, snr_db, symbols):
     states, options = (maps("twohop", 200), SendOptions(codec="beam", symbols=symbols, link=Link(snr_db), seed=0))
-    (offer,), _ = simulator.station.offers(states, Surface(16, 16, 4), options)
+    (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, Surface(16, 16, 4), options))
     arrived = simulator.deliver(states, Surface(16, 16, 4), options).gains.mean()
     assert offer.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.05)
 

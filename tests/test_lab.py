@@ -9,7 +9,7 @@ import pytest
 from distributed import LocalCluster
 
 from psilink.lab.evaluate.channels import Channels
-from psilink.lab.evaluate.map_sets import MapSet, from_scenario
+from psilink.lab.evaluate.map_sets import GeneratedMaps, StoredMaps
 from psilink.lab.evaluate.statistics import mean_estimate, symbols_needed
 from psilink.lab.evaluate.trial import Sweep, Trial
 from psilink.lab.jobs import run_jobs
@@ -28,7 +28,7 @@ SURFACE = Surface(8, 8, 3)
 
 
 def trial(scheme, symbols, scenario="los", link=None, **sweep):
-    maps = from_scenario(scenario, 20, SURFACE, 0, 1, 1)
+    maps = GeneratedMaps(scenario, 20, SURFACE)
     return Trial(Sweep(maps, frames=40, **sweep), scheme, Setup(SURFACE, symbols, link or Link()))()
 
 
@@ -41,7 +41,7 @@ def point(series="a", symbols=8, seed=0, **scores):
 
 def test_evaluate_agrees_with_simulate(simulator, maps):
     states = maps(shape=(8, 8), bits=3)
-    (measured,) = Trial(Sweep(MapSet("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, Link()))()
+    (measured,) = Trial(Sweep(StoredMaps("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, Link()))()
     simulated = simulator.send(states, bits=3, codec="beam", symbols=26, seed=0)
     assert measured.scores["gain_loss_db"].value == pytest.approx(simulated.gain_loss_db, abs=1e-3)
     assert measured.scores["nmse_db"].value == pytest.approx(simulated.nmse_db, abs=1e-3)
@@ -145,7 +145,7 @@ def test_intervals_and_symbols_needed():
 def test_the_command_with_a_users_codec_gives_the_same_numbers_on_dask(psilink):
     own = f"{ROOT}/examples/own_codec.py:EveryOtherRow"
     sweep = f"evaluate --scenario mimo --shape 8x8 --count 10 --frames 20 --symbols 26,64 --codec beam,{own}"
-    assert "symbols needed" in psilink(sweep, "--workers 1 --out local.json --csv local.csv --plot local.png").stdout
+    assert "symbols needed" in psilink(sweep, "--workers 2 --out local.json --csv local.csv --plot local.png").stdout
     local = Results.read(Path("local.json")).points
     assert len(local) == len(list(csv.DictReader(Path("local.csv").read_text("utf-8-sig").splitlines()))) == 4
     assert all(

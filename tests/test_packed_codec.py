@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from bs_encoder.plan import make_plan
 from shared.link import Link
 from shared.options import SendOptions
 from shared.packing import Codebook, Design
@@ -38,7 +39,9 @@ def test_more_symbols_lose_less(simulator, maps):
 @pytest.mark.parametrize("symbols", [300, 1024, 3001])
 def test_no_map_takes_more_than_unit_power(simulator, maps, fill, symbols):
     states = maps("uniform", 4, (32, 32)) if fill is None else np.full((1, 32, 32), fill, np.uint8)
-    (offer,), _ = simulator.station.offers(states, Surface(32, 32, 4), SendOptions(codec="packed", symbols=symbols))
+    (offer,) = simulator.station.offers(
+        states, make_plan(simulator.station.catalog, Surface(32, 32, 4), SendOptions(codec="packed", symbols=symbols))
+    )
     assert (offer.draft.latents(np.arange(len(states)), symbols) ** 2).mean() == pytest.approx(1, abs=0.1)
 
 
@@ -46,6 +49,6 @@ def test_no_map_takes_more_than_unit_power(simulator, maps, fill, symbols):
 def test_forecasts_match_what_arrives(simulator, maps, link):
     states, surface = maps("uniform", 60, bits=2), Surface(16, 16, 2)
     options = SendOptions(codec="packed", symbols=330, link=link, seed=0)
-    (offer,), _ = simulator.station.offers(states, surface, options)
+    (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, surface, options))
     arrived = simulator.deliver(states, surface, options).gains.mean()
     assert offer.expected_gains(np.arange(1), [330]).item() == pytest.approx(arrived, abs=0.03)

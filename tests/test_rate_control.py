@@ -1,21 +1,51 @@
 import numpy as np
 import pytest
 
+from bs_encoder.plan import make_plan
 from bs_encoder.rate_control import RateControl
 from bs_encoder.station import BaseStation
 from irs_decoder.decoder import Decoders
 from shared.catalog import Catalog
 from shared.frame import Ack
+from shared.link import Link
 from shared.options import SendOptions
 from shared.surface import Surface
+
+
+class Table:
+    """Forecasts [maps, lengths 10, 20, ...] that records which were asked for."""
+
+    def __init__(self, gains):
+        self.gains, self.asked = np.array(gains), set()
+
+    def gain_limits(self, maps, lengths):
+        return self.gains[maps][:, np.array(lengths) // 10 - 1] + 0.01
+
+    def expected_gains(self, maps, lengths):
+        self.asked.update(lengths)
+        return self.gains[maps][:, np.array(lengths) // 10 - 1]
+
+
+def test_only_lengths_that_could_be_chosen_are_forecast():
+    table = Table([np.linspace(0, 1, 21)] * 8)
+    assert RateControl([table], range(10, 220, 10), 0.48).choose(np.arange(8)).length.tolist() == [110] * 8
+    assert table.asked == {100, 110, 120}
+
+
+@pytest.mark.parametrize("bits", [1, 2, 8])
+@pytest.mark.parametrize("link", [Link(-10), Link(3, "awgn"), Link(40, "awgn")])
+def test_no_forecast_passes_its_limit(simulator, maps, bits, link):
+    plan = make_plan(Catalog(), Surface(12, 12, bits), SendOptions(link=link))
+    for offer in simulator.station.offers(maps("twohop", 3, (12, 12), bits), plan):
+        asked = np.arange(3), plan.lengths[::4]
+        assert (offer.expected_gains(*asked) <= offer.gain_limits(*asked)).all()
 
 
 def test_the_shortest_sufficient_length_or_else_the_best():
     tables = np.array(
         [[[0.5, 0.85, 0.9], [0.1, 0.2, 0.3], [0.1, 0.6, 0.6]], [[0.2, 0.9, 1], [0.1, 0.5, 0.8], [0.1, 0.2, 0.3]]]
     )
-    forecasts = [lambda maps, lengths, table=table: table[maps][:, np.array(lengths) // 10 - 1] for table in tables]
-    control = RateControl(forecasts, [10, 20, 30], 0.8)
+    control = RateControl([Table(table) for table in tables], [10, 20, 30], 0.8)
     choices = control.choose(np.arange(3))
     assert (choices.codec.tolist(), choices.length.tolist()) == ([1, 1, 0], [20, 30, 20])
     assert control.choose(np.arange(1), at_least=21).length.tolist() == [30]
@@ -75,7 +105,7 @@ class SpoilingIrs:
 
     def send(self, states, **options):
         station = BaseStation(Catalog(), self.decoders.decode)
-        return station.send(states, Surface(16, 16, 4), SendOptions(seed=0, **options), self)
+        return station.send(states, make_plan(Catalog(), Surface(16, 16, 4), SendOptions(seed=0, **options)), self)
 
     def __call__(self, frame, surface):
         self.frames.append(frame)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import Graph, LearnedCodec, ModelRequest, Outcome, Recipe
+from psi_codecs.base import Graph, LearnedCodec, ModelRequest, Recipe, Rehearsal
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
 from psi_codecs.beam.encoder import BeamDraft, BeamEncoder
@@ -43,6 +43,8 @@ DYNAMIC_AXES = {
 class BeamCodec(LearnedCodec):
     name = "beam"
     Config = BeamConfig
+    fits_any_surface = True
+    auto_objectives = frozenset({Objective.GAIN})
     config: BeamConfig
     encoder: BeamEncoder
 
@@ -71,7 +73,7 @@ class BeamCodec(LearnedCodec):
             ]
             yield Graph(decoder, "phasors", examples, DYNAMIC_AXES, tier.min_symbols)
 
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Outcome:
+    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
         """Send every candidate. The encoder learns what arrives, and the gates learn to make it more."""
         draft = self.encoder.draft(states, surface, Link(), "gain")
         lengths = [_random_length(surface, rng) for _ in range(LENGTHS_PER_STEP)]
@@ -80,7 +82,7 @@ class BeamCodec(LearnedCodec):
             "gain_loss_db": -decibels(float(np.mean(gains))),
             "forecast_error_percent": 100 * float(np.mean(errors)),
         }
-        return Outcome(torch.stack(losses).mean(), scores)
+        return Rehearsal(torch.stack(losses).mean(), scores)
 
     def _rehearse_at(
         self, symbols: int, draft: BeamDraft, states: States, rng: np.random.Generator

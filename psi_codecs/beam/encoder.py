@@ -21,7 +21,6 @@ from shared.aperture import MAX_SAMPLES
 from shared.arrays import Floats, Integers, States
 from shared.link import Fading, Link, Receiver
 from shared.prompt import Prompt
-from shared.scores import Objective
 from shared.surface import Surface
 
 PROMPT_SIZE = 14
@@ -33,8 +32,6 @@ FEW_STATES_CAUTION = 0.08
 
 
 class BeamEncoder(Encoder):
-    auto_objectives = frozenset({Objective.GAIN})
-
     def __init__(self, config: BeamConfig) -> None:
         super().__init__()
         self.config, width = config, config.encoder_width
@@ -112,6 +109,10 @@ class BeamDraft(ForecastingDraft):
         gains: Floats = forecasts.max(axis=2)
         return gains
 
+    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        limits: Floats = self._clean_gains(maps, lengths).max(axis=2)
+        return limits
+
     def latents(self, maps: Integers, symbols: int) -> Floats:
         if symbols not in self._best or (self._best[symbols][maps] < 0).any():
             self.expected_gains(maps, [symbols])
@@ -133,14 +134,20 @@ class BeamDraft(ForecastingDraft):
     def forecasts(self, maps: Integers, lengths: Sequence[int]) -> Floats:
         """The expected gain [n, R, T] of each candidate of maps [n] at R lengths; 0 where it cannot go."""
         encoder, candidates = self._encoder, self.candidates
-        self.prepare(maps, max(lengths))
-        tokens = int(np.flatnonzero(candidates.gains[maps].any(axis=0))[-1]) + 1
-        features = torch.from_numpy(candidates.features[maps, :tokens]).repeat_interleave(len(lengths), dim=0)
+        clean, tiers = self._clean_gains(maps, lengths), [encoder.config.tier_at(length) for length in lengths]
+        tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
+        features = candidates.features[maps, None, :tokens].repeat(len(lengths), axis=1)
+        # A short frame's forecast must not depend on whether a longer one has had the bends fitted.
+        features[:, [not tier.bends for tier in tiers], :BENT_BEAMS] = 0
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
-        shares = encoder(features, prompts.repeat(len(maps), 1)).sigmoid().numpy()
+        logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(maps), 1))
+        shares = logits.sigmoid().numpy().reshape(len(maps), len(lengths), tokens)
         if candidates.surface.bits <= 2:
-            beams = np.array([encoder.config.tier_at(length).beams for length in lengths] * len(maps))
-            shares **= 1 + FEW_STATES_CAUTION * np.maximum(beams - 3, 0)[:, None]
-        usable = np.array([encoder.usable(length)[:tokens] for length in lengths])
-        forecasts: Floats = candidates.gains[maps, None, :tokens] * usable * shares.reshape(len(maps), -1, tokens)
+            shares **= 1 + FEW_STATES_CAUTION * np.array([[max(tier.beams - 3, 0)] for tier in tiers])
+        forecasts: Floats = clean[..., :tokens] * shares
         return forecasts
+
+    def _clean_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+        """As `forecasts`, for every candidate, on a perfect link."""
+        self.prepare(maps, max(lengths))
+        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[maps, None], 0)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import Draft, Encoder, Graph, ModelRequest, Outcome, PaperCodec, Recipe, torch_draw
+from psi_codecs.base import Draft, Encoder, Graph, ModelRequest, PaperCodec, Recipe, Rehearsal, torch_draw
 from psi_codecs.gapscn import networks, rivals
 from psi_codecs.gapscn.attention import ATTENTIONS
 from psi_codecs.gapscn.config import PAPER_LINK, BitNetworkConfig
@@ -121,14 +121,14 @@ class BitCodec(PaperCodec):
         surface = self.config.surface
         return Scope(shape=surface.shape, bits=surface.bits, symbols=self.config.symbols)
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Outcome:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
         """The loss is the bits' mean squared error, and NMSE is taken on the bits, as in the paper."""
         bits = self.encoder.bits(states)
         draw = torch_draw([prompt.link for prompt in prompts], self.config.symbols, rng, bits.device)
         ones = self.decoder.probabilities(draw.receive(self.encoder(bits)))
         loss = functional.mse_loss(ones, bits)
         accuracy = ((ones > 0.5) == bits).float().mean().item()
-        return Outcome(loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy})
+        return Rehearsal(loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy})
 
     def graphs(self) -> Iterator[Graph]:
         output = "phasors" if self.config.objective == Objective.GAIN else "phases_rad"

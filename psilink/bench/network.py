@@ -15,10 +15,11 @@ from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
 from psilink.client import Client
 from psilink.testbed import Child, free_ports, model_options, node, wait_until_ready
+from shared.addresses import LOOPBACK, address
 from shared.catalog import Catalog
 from shared.errors import InputError
 from shared.rpc.control_link import frame_message
-from shared.rpc.transport import LOOPBACK, LockStep, address, open_channel
+from shared.rpc.transport import LockStep, open_channel
 from shared.tls import Tls
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bs_encoder.courier import Courier
+from bs_encoder.plan import make_plan
 from bs_encoder.station import BaseStation
 from bs_encoder.transmission import Transmission
 from irs_decoder.decoder import Decoders
@@ -30,7 +31,7 @@ class Workload:
         self.frames: list[Frame] = []
         self._decoders = Decoders(self.catalog)
         self._station = BaseStation(self.catalog, self._decoders.decode)
-        self._station.send(self.maps, surface, options, self._record)
+        self._station.send(self.maps, make_plan(self.catalog, surface, options), self._record)
 
     def one_map(self, number: int) -> States:
         """[1, H, W]"""
@@ -47,7 +48,8 @@ class Workload:
         """From one map's states to its symbols, with whatever choice of codec and length `options` leave."""
 
         def encode(number: int) -> object:
-            offers, plan = self._station.offers(self.one_map(number), self.surface, options)
+            plan = make_plan(self.catalog, self.surface, options)
+            offers = self._station.offers(self.one_map(number), plan)
             return Transmission(offers, plan, Courier(self._record, self.surface, options, 0)).encode(np.arange(1))
 
         return encode

@@ -46,7 +46,7 @@ def bench(
     as_json: opt.Json = False,
 ) -> None:
     """Time the decoder, the IRS node and the whole path, beside their baselines."""
-    from bs_encoder.station import use_one_thread
+    from psi_codecs.cpu import use_threads
     from psilink.bench import compute, load, network
     from psilink.bench.soak import run_soak
     from psilink.bench.workload import Workload
@@ -58,7 +58,7 @@ def bench(
         check_picture_output(plot)
         if not rate_hz:
             raise InputError("--plot needs --rate-hz")
-    use_one_thread()
+    use_threads()
     surface, models = opt.surface_of(shape, bits), models or []
     symbols = min(52, surface.elements // 2) if symbols is None else symbols
     options = SendOptions(codec=codec, symbols=symbols, seed=0, virtual_only=not move_surface)

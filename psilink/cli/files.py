@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from psilink.cli import options as opt
-from psilink.cli.output import note, print_json
+from psilink.cli.output import note, print_json, progress_bar
 from shared.errors import InputError
 
 Out = Annotated[Path | None, Option("--out", help="The file to write, in place of the second argument.")]
@@ -23,7 +23,7 @@ def convert(
     var: opt.Var = None,
 ) -> None:
     """Read maps as every other command does, and write their states."""
-    from psilink.maps.files import write_map_file
+    from psilink.maps.writers import write_map_file
 
     opt.check_not_input(out, file)
     maps = opt.read_maps(file, bits, unit, shape, order, var)
@@ -44,21 +44,28 @@ def compress(
     as_json: opt.Json = False,
 ) -> None:
     """Turn maps into packets for a reliable link, one for each map."""
-    from psilink.digital import compress_maps, decompress
+    import numpy as np
+
+    from psilink.digital import compress_batches, decompress
     from shared import scores
     from shared.files import replacing
 
     path = _output(file, target, out)
     maps = opt.read_maps(file, bits, unit, shape, order, var)
-    packets = compress_maps(maps, max_loss, lossless)
-    gains, sizes = scores.gains(maps.states, decompress(packets), maps.surface), [len(packet) for packet in packets]
-    with replacing(path) as stream:
-        stream.writelines(packets)
+    batch_gains, batch_sizes = [], []
+    with replacing(path) as stream, progress_bar() as bar:
+        task = bar.add_task("compressing", total=len(maps.states))
+        for states, packets in compress_batches(maps, max_loss, lossless):
+            stream.writelines(packets)
+            batch_gains.append(scores.gains(states, decompress(packets), maps.surface))
+            batch_sizes.append(np.array([len(packet) for packet in packets]))
+            bar.advance(task, len(states))
+    gains, sizes = np.concatenate(batch_gains), np.concatenate(batch_sizes)
     result = {
         "version": 1,
-        "maps": len(packets),
-        "bytes": sum(sizes) / len(sizes),
-        "worst_bytes": max(sizes),
+        "maps": len(sizes),
+        "bytes": float(sizes.mean()),
+        "worst_bytes": int(sizes.max()),
         "raw_bytes": maps.surface.elements * maps.surface.bits / 8,
         "gain_loss_db": scores.gain_loss_db(gains),
         "worst_gain_loss_db": scores.gain_loss_db(gains.min(keepdims=True)),
@@ -78,14 +85,15 @@ def decompress(
     out: Out = None,
 ) -> None:
     """Turn packets back into maps."""
-    from psilink.digital import decompress_maps
-    from psilink.maps.files import reading_file, write_map_file
+    from psilink.digital import decompress_stream
+    from psilink.maps.reader import reading_file
+    from psilink.maps.writers import write_map_file
 
     path = _output(file, target, out)
-    with reading_file(file):
-        maps = decompress_maps(file.read_bytes())
-    write_map_file(path, maps.states, maps.surface)
-    note(f"wrote {len(maps.states)} x {maps.surface} to {path}")
+    with reading_file(file), file.open("rb") as stream:
+        states, surface = decompress_stream(stream)
+    write_map_file(path, states, surface)
+    note(f"wrote {len(states)} x {surface} to {path}")
 
 
 def _output(file: Path, target: Path | None, out: Path | None) -> Path:

@@ -24,16 +24,15 @@ def generate(
     """Write the maps of a generated scenario."""
     import numpy as np
 
-    from psilink.maps.files import check_map_output, write_map_file
+    from psilink.maps.writers import check_map_output, write_map_file
     from shared import scenarios
-    from shared.delivery import batches
+    from shared.stacks import batch_counts, batch_size, join
 
     surface, rng = opt.surface_of(shape, bits), np.random.default_rng(seed)
     check_map_output(out, surface)
     if count * surface.elements > MAX_FILE_ELEMENTS:
         raise InputError(f"{count} maps of {surface} are over the limit of 2 GiB a file")
-    states = np.empty((count, *surface.shape), np.uint8)
-    for at in batches(count, surface):
-        states[at] = scenarios.generate(scenario, at.stop - at.start, surface, rng, spacing)
+    counts = batch_counts(count, batch_size(surface.elements))
+    states = join(scenarios.generate(scenario, each, surface, rng, spacing) for each in counts)
     write_map_file(out, states, surface)
     note(f"wrote {count} {scenario} maps, {surface}, to {out}")

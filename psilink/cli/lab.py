@@ -59,7 +59,7 @@ def evaluate(
     as_json: opt.Json = False,
 ) -> None:
     """Compare codecs and baselines on one link. Lists take commas, or repeat the option."""
-    from psilink.lab.evaluate import map_sets
+    from psilink.lab.evaluate.map_sets import GeneratedMaps, MapSet, StoredMaps
     from psilink.lab.evaluate.sweep import plan_trials, summarise
     from psilink.lab.evaluate.trial import Sweep
     from psilink.lab.plot import plot_points
@@ -76,12 +76,11 @@ def evaluate(
             opt.check_not_input(path, file, channels)
     if (file and scenario) or (channels and not file):
         raise InputError("give a file, with its --channels if you have them, or else --scenario")
+    maps: MapSet
     if file:
-        maps = map_sets.from_file(file, opt.read_maps(file, bits, unit, shape, order, var), channels)
+        maps = StoredMaps.read(file, opt.read_maps(file, bits, unit, shape, order, var), channels)
     else:
-        maps = map_sets.from_scenario(
-            scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users
-        )
+        maps = GeneratedMaps(scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users)
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
     lengths = [*_values(symbols, int, "--symbols", ()), *(symbols_at_rate(each, maps.surface) for each in rates)]
     snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))

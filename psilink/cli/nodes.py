@@ -11,6 +11,7 @@ from typer import Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note
+from shared.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
 from shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own modul
 
 def irs(
     surface: Annotated[str, Option(envvar="PSILINK_SURFACE", help=SURFACE_HELP)] = "virtual",
-    host: Host = opt.LOOPBACK,
-    port: Port = opt.BS_PORT + 2,
+    host: Host = LOOPBACK,
+    port: Port = IRS_PORT,
     http_port: HttpPort = None,
     models: opt.Models = None,
     latency_budget_ms: LatencyBudget = 20,
@@ -56,11 +57,11 @@ def bs(
     irs: Annotated[
         list[str] | None,
         Option(
-            envvar="PSILINK_IRS", metavar="[NAME=]HOST:PORT", help="An IRS node; repeatable. Default: 127.0.0.1:50053."
+            envvar="PSILINK_IRS", metavar="[NAME=]HOST:PORT", help=f"An IRS node; repeatable. Default: {DEFAULT_IRS}."
         ),
     ] = None,
-    host: Host = opt.LOOPBACK,
-    port: Port = opt.BS_PORT,
+    host: Host = LOOPBACK,
+    port: Port = BS_PORT,
     http_port: HttpPort = None,
     models: opt.Models = None,
     tls: opt.TlsFolder = None,
@@ -69,16 +70,16 @@ def bs(
 ) -> None:
     """Run a base-station node: the encoders and the simulated link."""
     listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
-    named = [each.rpartition("=") for each in irs or [f"{opt.LOOPBACK}:{opt.BS_PORT + 2}"]]
+    named = [each.rpartition("=") for each in irs or [DEFAULT_IRS]]
     targets = {name or (target if len(named) > 1 else "irs"): target for name, _, target in named}
     if len(set(targets.values())) < len(named):
         raise InputError("each --irs needs a name and an address of its own")
     from bs_encoder.service import serve
-    from bs_encoder.station import use_one_thread
     from irs_decoder.decoder import Decoders
+    from psi_codecs.cpu import use_threads
     from shared.catalog import Catalog
 
-    use_one_thread()
+    use_threads()
     catalog = Catalog(models or ())
     serve(catalog, Decoders(catalog).decode, targets, listening)
 
@@ -86,7 +87,7 @@ def bs(
 def up(
     port: Annotated[
         int, Option(min=1, max=65400, envvar="PSILINK_PORT", help="The BS's gRPC port; the others follow it.")
-    ] = opt.BS_PORT,
+    ] = BS_PORT,
     surface: Annotated[
         list[str] | None,
         Option(envvar="PSILINK_SURFACE", metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes."),
@@ -114,7 +115,7 @@ def up(
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
     with suppress(KeyboardInterrupt), running_nodes(ports, models or (), budgets, drivers) as nodes:
-        note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{opt.LOOPBACK}:{port + 1}/")
+        note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{LOOPBACK}:{port + 1}/")
         while True:
             time.sleep(0.2)
             for node in nodes:

@@ -12,14 +12,12 @@ if TYPE_CHECKING:
     from shared.maps.interpret import Maps
     from shared.surface import Surface
 
-LOOPBACK = "127.0.0.1"
-BS_PORT = 50051
 SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser or nearfield."
 FILE_HELP = "Maps: .npy, .npz, .mat, .json, CSV or text, or OpenSourceRIS hex lines."
 CODEC_HELP = "auto, beam, packed or prompt. Default: your own model if one fits, else auto."
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
-Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg or phasor.")]
+Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg, pi, turn or phasor.")]
 Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of one map.")]
 Order = Annotated[str | None, Option(help="How flat maps were flattened: row or column.")]
 Var = Annotated[str | None, Option(help="The array to read, in a file of several.")]
@@ -55,7 +53,7 @@ def read_maps(
     file: Path, bits: int | None, unit: str | None, shape: str | None, order: str | None, var: str | None
 ) -> "Maps":
     """Read a user's file, and say how it was read."""
-    from psilink.maps.files import read_map_file
+    from psilink.maps.reader import read_map_file
     from shared.maps.interpret import Reading
     from shared.surface import parse_shape
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note, print_json, print_table, progress_bar
+from shared.addresses import DEFAULT_BS
 from shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def send_or_simulate(
     file: Annotated[Path, Argument(help=opt.FILE_HELP)],
     bs: Annotated[
         str, Option(envvar="PSILINK_BS", metavar="HOST:PORT", help="The base station (send only).")
-    ] = f"{opt.LOOPBACK}:{opt.BS_PORT}",
+    ] = DEFAULT_BS,
     models: Annotated[
         list[Path] | None, Option("--model", help="A model bundle, or a folder of them (simulate only).")
     ] = None,
@@ -53,7 +54,7 @@ def send_or_simulate(
     plot: Annotated[Path | None, Option(help="Draw sent and applied maps and their beams here.")] = None,
     as_json: opt.Json = False,
 ) -> None:
-    from psilink.maps.files import check_map_output, write_map_file
+    from psilink.maps.writers import check_map_output, write_map_file
     from shared.options import SendOptions
 
     options = SendOptions.from_settings(
@@ -91,10 +92,10 @@ def send_or_simulate(
 
 def _sender(simulated: bool, bs: str, tls: Path | None, models: list[Path]) -> "Sender":
     if simulated:
-        from bs_encoder.station import use_one_thread
+        from psi_codecs.cpu import use_threads
         from psilink.simulator import Simulator
 
-        use_one_thread()
+        use_threads()
         return Simulator(models)
     if models:
         raise InputError("the nodes hold the models: give --model to `psilink up`, or use `psilink simulate`")

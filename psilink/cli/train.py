@@ -52,9 +52,9 @@ def train(
 ) -> None:
     """Train a model and write it as a bundle. Ctrl-C saves the run; the same command resumes it."""
     import torch
-    from threadpoolctl import threadpool_limits
 
     from psi_codecs.base import LearnedCodec, ModelRequest, Recipe, SearchedCodec
+    from psi_codecs.cpu import flushing_denormals, use_threads
     from psi_codecs.registry import codec_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
@@ -69,7 +69,7 @@ def train(
     if (out / MANIFEST_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already holds a model: choose another --out, or remove it")
     kind = codec_class(codec)
-    if codec == "beam" and not (file or scenario or shape or bits):
+    if kind.fits_any_surface and not (file or scenario or shape or bits):
         scenario = "mixed"
     source = _source(opt.read_maps(file, bits, unit, shape, order, var) if file else None, scenario, shape, bits)
     asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
@@ -78,10 +78,8 @@ def train(
     request = ModelRequest(
         source.surface, choose(Size, size), choose(Objective, objective), prompts, variant, bits_per_symbol
     )
-    torch.set_num_threads(threads)
-    threadpool_limits(threads)
-    torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU down severalfold
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    use_threads(threads)
+    torch.backends.cuda.matmul.fp32_precision = "tf32"  # several times faster on a GPU, and enough to train
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()
@@ -90,7 +88,8 @@ def train(
         recipe = Recipe(steps or usual.steps, batch or usual.batch, learning_rate or usual.learning_rate)
         trainer = Trainer(model, source, recipe, seed, checkpoint)
         make_folder(out)
-        _run(trainer)
+        with flushing_denormals():
+            _run(trainer)
         note(f"validation: {_scores(trainer)}")
         record = trainer.record()
     else:
@@ -133,7 +132,7 @@ def _run(trainer: "Trainer") -> None:
             bar.update(task, completed=step, description=_scores(trainer))
             if stop.is_set():
                 trainer.save()
-                note(f"stopped at step {step}: repeat the command to resume")
+                note(f"stopped at step {step} ({_scores(trainer)}): repeat the command to resume")
                 raise typer.Exit(INTERRUPTED)
     for each, handler in before.items():
         signal.signal(each, handler)

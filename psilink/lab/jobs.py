@@ -4,12 +4,13 @@ import hashlib
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from psi_codecs.cpu import flushing_denormals, use_threads
 from psilink.lab.results import Point, Results
 from shared.errors import InputError, NodeError
 from shared.files import make_folder
@@ -32,24 +33,27 @@ def run_jobs(
     waiting = {path: job for path, job in zip(paths, jobs, strict=True) if not path.exists()}
     for _ in range(len(jobs) - len(waiting)):
         on_done()
-    if waiting:
-        pool = _dask_pool(scheduler) if scheduler else _local_pool(min(workers or os.cpu_count() or 1, len(waiting)))
-        with pool as executor:
-            futures = {executor.submit(_run_alone, job): path for path, job in waiting.items()}
-            for future in as_completed(futures):
-                Results(points=future.result()).write(futures[future])
-                on_done()
+    workers = min(workers or os.cpu_count() or 1, len(waiting))
+    with closing(_finished(waiting, workers, scheduler)) as finished:
+        for path, points in finished:
+            Results(points=points).write(path)
+            on_done()
     return [Results.read(path).points for path in paths]
 
 
+def _finished(jobs: Mapping[Path, Job], workers: int, scheduler: str | None) -> Generator[tuple[Path, list[Point]]]:
+    if not jobs or (workers == 1 and not scheduler):  # another process would take seconds to import torch
+        yield from ((path, _run_alone(job)) for path, job in jobs.items())
+        return
+    with _dask_pool(scheduler) if scheduler else _local_pool(workers) as executor:
+        futures = {executor.submit(_run_alone, job): path for path, job in jobs.items()}
+        yield from ((futures[future], future.result()) for future in as_completed(futures))
+
+
 def _run_alone(job: Job) -> list[Point]:
-    import torch
-
-    from bs_encoder.station import use_one_thread
-
-    use_one_thread()
-    torch.set_flush_denormal(True)
-    return job()
+    use_threads()
+    with flushing_denormals():
+        return job()
 
 
 def _leave_ctrl_c_to_the_parent() -> None:

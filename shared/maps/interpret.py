@@ -10,10 +10,18 @@ from shared.arrays import States
 from shared.choices import choose
 from shared.errors import InputError
 from shared.maps.layout import to_stack
-from shared.maps.units import Unit, grid_bits, infer_unit, runs, to_radians
+from shared.maps.units import Unit, extent, grid_bits, infer_unit, to_radians
+from shared.stacks import batches, join
 from shared.surface import Surface
 
-UNIT_WORDS = {Unit.STATE: "states", Unit.RAD: "radians", Unit.DEG: "degrees", Unit.PHASOR: "phasors"}
+UNIT_WORDS = {
+    Unit.STATE: "states",
+    Unit.RAD: "radians",
+    Unit.DEG: "degrees",
+    Unit.PI: "multiples of pi",
+    Unit.TURN: "turns",
+    Unit.PHASOR: "phasors",
+}
 
 
 @dataclass(frozen=True)
@@ -50,17 +58,25 @@ def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> M
     values, layout = to_stack(values, reading.shape, reading.order, matlab)
     rows, cols = values.shape[1:]
     surface = Surface(rows, cols, 1 if reading.bits is None else reading.bits)
-    if values.dtype.kind in "fc" and not all(np.isfinite(run).all() for run in runs(values)):
-        index, row, col = np.argwhere(~np.isfinite(values))[0] + 1
-        raise InputError(f"map {index}, row {row}, column {col} is NaN or infinite")
+    if values.dtype.kind in "fc":
+        _check_finite(values)
     if values.dtype.kind == "c" and reading.unit not in (None, Unit.PHASOR):
         raise InputError(f"complex values are phasors, not unit {reading.unit}")
     unit = infer_unit(values, reading.bits) if reading.unit is None else choose(Unit, reading.unit)
     if unit == Unit.STATE:
-        if reading.bits is None and values.max() > 1:
+        if reading.bits is None and extent(values)[1] > 1:
             raise InputError("states other than 0 and 1 need --bits")
-        states = [surface.checked_states(run) for run in runs(values)]
+        states = (surface.checked_states(batch) for batch in batches(values))
     else:
         surface = Surface(rows, cols, reading.bits or grid_bits(values, unit))
-        states = [surface.nearest_states(to_radians(run, unit)) for run in runs(values)]
-    return Maps(np.ascontiguousarray(np.concatenate(states)), surface, unit, layout)
+        states = (surface.nearest_states(to_radians(batch, unit)) for batch in batches(values))
+    return Maps(join(states), surface, unit, layout)
+
+
+def _check_finite(values: NDArray[Any]) -> None:
+    before = 0
+    for batch in batches(values):
+        if not np.isfinite(batch).all():
+            index, row, col = np.argwhere(~np.isfinite(batch))[0] + 1
+            raise InputError(f"map {before + index}, row {row}, column {col} is NaN or infinite")
+        before += len(batch)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from shared.choices import choose
 from shared.errors import InputError
-from shared.surface import Surface
+from shared.stacks import batches
+from shared.surface import MAX_ELEMENTS, Surface
 
 
 class Order(StrEnum):
@@ -49,14 +50,33 @@ def to_stack(
     return flat.reshape(-1, *shape[::-1]).swapaxes(1, 2), f"{how}, column by column"
 
 
-def check_not_flattened(values: NDArray[Any]) -> None:
-    """In a file that cannot hold a 1-D array, one row or column may well be a square map, flattened."""
-    side = math.isqrt(values.size)
-    if values.ndim == 2 and 1 in values.shape and side > 2 and side * side == values.size:
-        rows, cols = values.shape
+def check_is_one_map(values: NDArray[Any], only_tables: bool) -> None:
+    """Refuse a long, thin table that could as well be square maps, flattened or one below another.
+
+    With `only_tables`, the file's format makes a table of anything, so less is needed to raise doubt.
+    """
+    if values.ndim != 2 or not values.size:
+        return
+    rows, cols = values.shape
+    short, long = sorted(values.shape)
+    if short == 1:
+        side = _side_of(long, 3) if only_tables else None
+    elif long > 2 * short and only_tables:
+        stacked = cols if cols >= 8 and rows % cols == 0 else None
+        side = _side_of(long, 8) or stacked or (_side_of(short, 4) if long > 4 * short else None)
+    else:
+        side = _side_of(cols, 16) if cols > 2 * rows else None
+    if values.size > MAX_ELEMENTS and rows != cols:
+        raise InputError(f"a table of {rows}x{cols} is too large for one map: if it holds several, give --shape")
+    if side:
         raise InputError(
-            f"this could be a line of elements or a flat map: give --shape {rows}x{cols} or --shape {side}x{side}"
+            f"this could be one surface or square maps: give --shape {rows}x{cols} or --shape {side}x{side}"
         )
+
+
+def _side_of(elements: int, least: int) -> int | None:
+    side = math.isqrt(elements)
+    return side if side >= least and side * side == elements else None
 
 
 def _is_diagonal(values: NDArray[Any], elements: int | None) -> bool:
@@ -64,6 +84,10 @@ def _is_diagonal(values: NDArray[Any], elements: int | None) -> bool:
     side = values.shape[-1]
     if values.shape[-2] != side or side < 4:
         return False
-    diagonal = np.diagonal(values, axis1=-2, axis2=-1)
-    could_be_phasors = values.dtype.kind == "c" or (diagonal == -1).any() or side == elements
-    return bool(could_be_phasors and diagonal.all() and np.count_nonzero(values) == diagonal.size)
+    could_be_phasors = values.dtype.kind == "c" or side == elements
+    for matrices in batches(values.reshape(-1, side, side)):
+        diagonal = np.diagonal(matrices, axis1=1, axis2=2)
+        if not diagonal.all() or np.count_nonzero(matrices) > diagonal.size:
+            return False
+        could_be_phasors |= bool((diagonal == -1).any())
+    return could_be_phasors

@@ -9,40 +9,39 @@ from numpy.typing import NDArray
 
 from shared.arrays import Floats
 from shared.errors import InputError
+from shared.stacks import batches
 from shared.surface import MAX_BITS
 
 GRID_TOLERANCE_RAD = 0.006  # passes radians printed with two decimals
-VALUES_AT_ONCE = 1 << 18
 TELLING_BITS = 5  # on a finer grid than this, values could lie by chance
+TELLING_SHARE = 0.05  # of values that no state could be, for them to be degrees and not a few typing errors
 
 
 class Unit(StrEnum):
     STATE = "state"
     RAD = "rad"
     DEG = "deg"
+    PI = "pi"  # multiples of it
+    TURN = "turn"
     PHASOR = "phasor"  # complex, or +1 and -1
 
 
-def runs(values: NDArray[Any]) -> list[NDArray[Any]]:
-    """A stack [N, H, W] in runs of maps, so that work on a long file takes bounded memory."""
-    length = max(VALUES_AT_ONCE // values[0].size, 1)
-    return [values[start : start + length] for start in range(0, len(values), length)]
+FULL_TURN = {Unit.RAD: math.tau, Unit.DEG: 360, Unit.PI: 2, Unit.TURN: 1}
 
 
 def to_radians(values: NDArray[Any], unit: Unit) -> Floats:
-    if unit == Unit.PHASOR:
-        if not values.all():
-            raise InputError("a phasor is zero, and so has no phase")
-        return np.angle(values)
-    result: Floats = values.astype(float) * (math.pi / 180 if unit == Unit.DEG else 1)
-    return result
+    if unit != Unit.PHASOR:
+        return values.astype(np.float64) * (math.tau / FULL_TURN[unit])
+    if not values.all():
+        raise InputError("a phasor is zero, and so has no phase")
+    return np.angle(values)
 
 
 def grid_bits(values: NDArray[Any], unit: Unit) -> int:
     """The bits of the coarsest grid that the phases of maps [N, H, W] lie on; 8 if they lie on none."""
     bits = 1
-    for run in runs(values):
-        turns = to_radians(run, unit) / math.tau
+    for batch in batches(values):
+        turns = to_radians(batch, unit) / math.tau
         while not _are_whole(turns * 2**bits, GRID_TOLERANCE_RAD * 2**bits / math.tau):
             bits += 1
             if bits == MAX_BITS:
@@ -50,47 +49,56 @@ def grid_bits(values: NDArray[Any], unit: Unit) -> int:
     return bits
 
 
-def _are_whole(values: NDArray[Any], tolerance: float = 0) -> bool:
-    return bool(np.abs(values - np.rint(values)).max() <= tolerance)
+def extent(values: NDArray[Any]) -> tuple[float, float]:
+    """The least and the greatest of real maps [N, H, W]."""
+    lows, highs = zip(*((batch.min(), batch.max()) for batch in batches(values)), strict=True)
+    return float(min(lows)), float(max(highs))
 
 
 def infer_unit(values: NDArray[Any], bits: int | None) -> Unit:
     """The one plausible unit of finite maps [N, H, W]."""
     if values.dtype.kind == "c":
         return Unit.PHASOR
-    if values.dtype.kind != "f" or all(map(_are_whole, runs(values))):
+    if values.dtype.kind != "f" or all(map(_are_whole, batches(values))):
         return _unit_of_whole_numbers(values, bits)
-    low, high = values.min(), values.max()
+    low, high = extent(values)
     if grid_bits(values, Unit.RAD) <= TELLING_BITS:
         return Unit.RAD
     if max(-low, high) <= math.tau + GRID_TOLERANCE_RAD:
-        if all(_are_whole(16 * run) for run in runs(values)):
+        in_sixteenths = all(_are_whole(16 * batch) for batch in batches(values))
+        if in_sixteenths or _wrap_in(Unit.TURN, values) or _wrap_in(Unit.PI, values):
             raise InputError(
-                "values such as 0.5 could be multiples of pi, turns or radians: if radians, give --unit rad"
+                f"values from {low:g} to {high:g} could be in radians, pi or turns: give --unit rad, pi or turn"
             )
         return Unit.RAD
-    if grid_bits(values, Unit.DEG) <= TELLING_BITS or _wrap_like_degrees(values):
+    if grid_bits(values, Unit.DEG) <= TELLING_BITS or _wrap_in(Unit.DEG, values):
         return Unit.DEG
     raise InputError(f"values from {low:g} to {high:g} could be radians or degrees: give --unit rad or --unit deg")
 
 
+def _are_whole(values: NDArray[Any], tolerance: float = 0) -> bool:
+    return bool(np.abs(values - np.rint(values)).max() <= tolerance)
+
+
 def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
-    low, high = float(values.min()), float(values.max())
+    low, high = extent(values)
     if low == high == 1 and values.dtype.kind not in "ub":
         raise InputError(
             "every value is 1, which could be state 1 or the phasor +1: give --unit state or --unit phasor"
         )
-    if low == -1 and high <= 1 and values.all():
+    if low == -1 and high <= 1 and all(batch.all() for batch in batches(values)):
         return Unit.PHASOR
     could_be_states = low >= 0 and high < 2 ** (bits or 1)
-    if (low or high) and low % 45 == high % 45 == 0 and not any((run % 45).any() for run in runs(values)):
+    if (low or high) and low % 45 == high % 45 == 0 and not any((batch % 45).any() for batch in batches(values)):
         if could_be_states:
             raise InputError(f"multiples of 45 could be degrees or {bits}-bit states: give --unit deg or --unit state")
         return Unit.DEG
     if could_be_states:
         return Unit.STATE
-    if (low < 0 or high > 2**MAX_BITS) and _wrap_like_degrees(values) and ((values < 0) | (values > 255)).mean() > 0.05:
-        return Unit.DEG
+    if (low < 0 or high > 2**MAX_BITS) and _wrap_in(Unit.DEG, values):
+        no_states = sum(np.count_nonzero((batch < 0) | (batch >= 2**MAX_BITS)) for batch in batches(values))
+        if no_states > TELLING_SHARE * values.size:
+            return Unit.DEG
     if bits is None:
         raise InputError(f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit")
     raise InputError(
@@ -99,9 +107,8 @@ def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
     )
 
 
-def _wrap_like_degrees(values: NDArray[Any]) -> bool:
-    """Within one turn of degrees, with a leap between neighbours that unwrapped radians never take."""
-    low, high = float(values.min()), float(values.max())
-    in_one_turn = low >= -360 and high <= 360 and high - low <= 360
-    leaps = (np.abs(np.diff(run.astype(float), axis=axis)).max(initial=0) for run in runs(values) for axis in (1, 2))
-    return in_one_turn and any(leap > 180 for leap in leaps)
+def _wrap_in(unit: Unit, values: NDArray[Any]) -> bool:
+    """Within one turn of this unit, with a leap of over half of it between neighbours."""
+    (low, high), turn = extent(values), FULL_TURN[unit]
+    leaps = (np.abs(np.diff(x.astype(float), axis=axis)).max(initial=0) for x in batches(values) for axis in (1, 2))
+    return max(-low, high, high - low) <= turn and any(leap > turn / 2 for leap in leaps)

@@ -8,10 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import grpc
 
+from shared.addresses import DEFAULT_BS, address
 from shared.errors import InputError, NodeError
 from shared.tls import Tls
-
-LOOPBACK = "127.0.0.1"
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -36,10 +35,6 @@ SERVER_OPTIONS = [
 ]
 
 
-def address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -50,7 +45,7 @@ def listen(host: str, port: int) -> socket.socket:
 def open_channel(target: str, tls: Tls | None = None) -> grpc.Channel:
     host, _, port = target.rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 65536):
-        raise InputError(f"an address is written HOST:PORT, such as {LOOPBACK}:50051, not {target!r}")
+        raise InputError(f"an address is written HOST:PORT, such as {DEFAULT_BS}, not {target!r}")
     if tls:
         return grpc.secure_channel(target, tls.channel_credentials(), CHANNEL_OPTIONS)
     return grpc.insecure_channel(target, CHANNEL_OPTIONS)

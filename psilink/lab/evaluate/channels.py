@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shared.arrays import Complexes, Floats, Integers, States
+from shared.arrays import Complexes, Floats, States
 from shared.scenarios import HALF_WAVELENGTH, gaussian, rician_gains, steering
 from shared.surface import Surface
 
@@ -26,11 +26,7 @@ class Channels:
     def cascaded(cls, h: Complexes) -> "Channels":
         """One antenna and one user, from each element's cascaded channel [N, H, W]."""
         to_users = h.reshape(len(h), 1, -1).astype(np.complex64)
-        return cls(
-            np.ones((len(h), to_users.shape[2], 1), np.int8) + np.complex64(0),
-            to_users,
-            np.zeros((len(h), 1, 1), np.complex64),
-        )
+        return cls(np.ones_like(to_users.mT), to_users, np.zeros((len(h), 1, 1), np.complex64))
 
     @classmethod
     def generate(cls, count: int, surface: Surface, antennas: int, users: int, rng: np.random.Generator) -> "Channels":
@@ -38,13 +34,12 @@ class Channels:
         gains = rician_gains(count, PATHS, BS_HOP_K_DB, rng)
         departures = np.exp(1j * np.pi * rng.uniform(-1, 1, (*gains.shape, 1)) * np.arange(antennas))
         to_surface = steering(gains, surface, HALF_WAVELENGTH, rng).mT @ departures
-        to_users = steering(rician_gains(count * users, PATHS, USER_HOP_K_DB, rng), surface, HALF_WAVELENGTH, rng).sum(
-            axis=1
-        )
+        user_gains = rician_gains(count * users, PATHS, USER_HOP_K_DB, rng)
+        to_users = steering(user_gains, surface, HALF_WAVELENGTH, rng).sum(axis=1)
         direct = DIRECT_SHARE * surface.elements * gaussian(rng, count, users, antennas)
         return cls(to_surface, to_users.reshape(count, users, -1), direct)
 
-    def __getitem__(self, maps: Integers) -> "Channels":
+    def __getitem__(self, maps: slice) -> "Channels":
         return Channels(self.to_surface[maps], self.to_users[maps], self.direct[maps])
 
     def effective(self, reflection: Complexes) -> Complexes:
@@ -53,7 +48,7 @@ class Channels:
 
     def user_powers(self, states: States, surface: Surface) -> Floats:
         """[N, K], for P = 1."""
-        reflection = np.exp(1j * surface.phases_rad(states.reshape(len(states), -1)))
+        reflection = np.exp(1j * surface.step_rad * np.arange(surface.levels))[states.reshape(len(states), -1)]
         powers: Floats = (np.abs(self.effective(reflection)) ** 2).sum(axis=2)
         return powers
 

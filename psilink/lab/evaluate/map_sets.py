@@ -1,55 +1,132 @@
 """The maps that a sweep is run on, with their channels where those are known."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from psilink.lab.evaluate.channels import Channels
 from psilink.maps.containers import load_npy
-from psilink.maps.files import reading_file
+from psilink.maps.reader import reading_file
 from shared import scenarios
-from shared.arrays import States
+from shared.arrays import Complexes, States
 from shared.errors import InputError
 from shared.maps.interpret import Maps
+from shared.stacks import batch_counts, batch_size, batches
 from shared.surface import Surface
 
 MIMO = "mimo"
+BATCHES_DRAWN_AT_ONCE = 4  # a seed's maps depend on this
+
+
+class Batch(NamedTuple):
+    states: States  # [n, H, W]
+    channels: Channels | None
+
+
+class MapSet(ABC):
+    surface: Surface
+    count: int
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Equal for sets of the same maps and channels."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]: ...
+
+    def sample(self, count: int) -> States:
+        """Up to `count` maps, evenly spread."""
+        wanted, start, found = np.linspace(0, self.count - 1, min(count, self.count), dtype=int), 0, []
+        for states, _ in self.batches():
+            found.append(states[wanted[(start <= wanted) & (wanted < start + len(states))] - start])
+            start += len(states)
+        return np.concatenate(found)
 
 
 @dataclass(frozen=True)
-class MapSet:
-    name: str
-    states: States
+class GeneratedMaps(MapSet):
+    """Drawn again by each trial, so that they are never all in memory."""
+
+    scenario: str
+    count: int
     surface: Surface
-    channels: Channels | None = None
+    seed: int = 0
+    antennas: int = 4
+    users: int = 2
+
+    def __post_init__(self) -> None:
+        if self.scenario != MIMO:
+            scenarios.find_scenario(self.scenario)
+
+    @property
+    def name(self) -> str:
+        return f"{MIMO}, {self.antennas} antennas, {self.users} users" if self.scenario == MIMO else self.scenario
+
+    @property
+    def identity(self) -> str:
+        return repr(self)
+
+    def batches(self) -> Iterator[Batch]:
+        rng = np.random.default_rng([self.seed, 0, 2])  # apart from every draw that training makes
+        size = batch_size(self.surface.elements)
+        for count in batch_counts(self.count, BATCHES_DRAWN_AT_ONCE * size):
+            if self.scenario == MIMO:
+                channels = Channels.generate(count, self.surface, self.antennas, self.users, rng)
+                states = channels.best_maps(self.surface)
+            else:
+                h = scenarios.cascaded_channels(self.scenario, count, self.surface, rng)
+                states, channels = self.surface.nearest_states(-np.angle(h)), Channels.cascaded(h)
+            yield from (Batch(states[at : at + size], channels[at : at + size]) for at in range(0, count, size))
+
+
+class StoredMaps(MapSet):
+    """The user's maps [N, H, W], and perhaps each element's cascaded channel [N, H, W]."""
+
+    def __init__(self, name: str, states: States, surface: Surface, cascaded: Complexes | None = None) -> None:
+        self._name, self._states, self._cascaded = name, states, cascaded
+        self.surface, self.count = surface, len(states)
+
+    @classmethod
+    def read(cls, path: Path, maps: Maps, channels_path: Path | None) -> "StoredMaps":
+        cascaded = _read_channels(channels_path, maps.states) if channels_path else None
+        return cls(path.stem, maps.states, maps.surface, cascaded)
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     @cached_property
-    def digest(self) -> str:
-        arrays = [self.states, *(vars(self.channels).values() if self.channels else ())]
-        return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
+    def identity(self) -> str:
+        digest = hashlib.sha256()
+        for states, channels in self.batches():
+            digest.update(states.tobytes() + (channels.to_users.tobytes() if channels else b""))
+        return f"{self.name} {digest.hexdigest()}"
+
+    def batches(self) -> Iterator[Batch]:
+        if self._cascaded is None:
+            return (Batch(states, None) for states in batches(self._states))
+        peak = max(np.abs(h).max() for h in batches(self._cascaded))
+        pairs = zip(batches(self._states), batches(self._cascaded), strict=True)
+        return (Batch(states, Channels.cascaded(h / peak)) for states, h in pairs)
 
 
-def from_scenario(scenario: str, count: int, surface: Surface, seed: int, antennas: int, users: int) -> MapSet:
-    rng = np.random.default_rng([seed, 0, 2])  # apart from every draw that training makes
-    if scenario == MIMO:
-        channels = Channels.generate(count, surface, antennas, users, rng)
-        return MapSet(f"{MIMO}, {antennas} antennas, {users} users", channels.best_maps(surface), surface, channels)
-    h = scenarios.cascaded_channels(scenario, count, surface, rng)
-    return MapSet(scenario, surface.nearest_states(-np.angle(h)), surface, Channels.cascaded(h))
-
-
-def from_file(path: Path, maps: Maps, channels_path: Path | None) -> MapSet:
-    channels = None
-    if channels_path:
-        with reading_file(channels_path):
-            h = load_npy(channels_path)
-        if h.dtype.kind != "c" or h.size != maps.states.size or h.shape[-2:] != maps.surface.shape:
-            raise InputError(f"{channels_path} must hold complex channels {maps.states.shape}, not {h.dtype} {h.shape}")
-        if not (np.isfinite(h).all() and h.reshape(len(maps.states), -1).any(axis=1).all()):
-            raise InputError(f"{channels_path} holds a channel that is NaN, infinite or all zeros")
-        h = h.reshape(maps.states.shape)
-        channels = Channels.cascaded(h / np.abs(h).max())
-    return MapSet(path.stem, maps.states, maps.surface, channels)
+def _read_channels(path: Path, states: States) -> Complexes:
+    with reading_file(path):
+        h = load_npy(path).values
+    if h.dtype.kind != "c" or h.size != states.size or h.shape[-2:] != states.shape[1:]:
+        raise InputError(f"{path} must hold complex channels {states.shape}, not {h.dtype} {h.shape}")
+    h = h.reshape(states.shape)
+    if not all(np.isfinite(batch).all() and batch.any(axis=(1, 2)).all() for batch in batches(h)):
+        raise InputError(f"{path} holds a channel that is NaN, infinite or all zeros")
+    return h

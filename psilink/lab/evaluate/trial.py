@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from psilink.lab.evaluate.map_sets import MapSet
-from psilink.lab.evaluate.statistics import mean_estimate, tail_estimate
+from psilink.lab.evaluate.tally import Tally
 from psilink.lab.results import Estimate, Point
 from psilink.lab.schemes import bound
 from psilink.lab.schemes.base import Scheme, Setup
@@ -17,13 +17,11 @@ from psilink.lab.schemes.registry import BOUND, make_scheme
 from shared import scores
 from shared.arrays import Floats, States
 from shared.catalog import Catalog
-from shared.delivery import batches
 from shared.errors import InputError
 from shared.link import Link, keyed_draw
 
 TUNING_MAPS = 100
 POWER_SLACK = 0.03
-BADLY_GAIN = 10**-0.3
 
 
 @dataclass(frozen=True)
@@ -48,53 +46,47 @@ class Trial:
     @property
     def identity(self) -> str:
         shared = {name: value for name, value in vars(self.sweep).items() if name not in ("maps", "models")}
-        return repr((self.scheme, self.setup, self.version, self.sweep.maps.name, self.sweep.maps.digest, shared))
+        return repr((self.scheme, self.setup, self.version, self.sweep.maps.identity, shared))
 
     def __call__(self) -> list[Point]:
-        setup, states = self.setup, self.sweep.maps.states
-        links = [replace(setup.link, snr_db=setup.link.snr_db + error) for error in self.sweep.snr_errors_db]
+        believed = self.setup.link
+        links = [replace(believed, snr_db=believed.snr_db + error) for error in self.sweep.snr_errors_db]
         if self.scheme == BOUND:
-            limits = (bound.shannon_bound(setup.surface, setup.symbols, link) for link in links)
-            return [
-                self._point(
-                    bound.LABEL, "", link, {name: Estimate(value=round(value, 4)) for name, value in limit.items()}
-                )
-                for link, limit in zip(links, limits, strict=True)
-            ]
-        catalog = Catalog(self.sweep.models)
-        encoder, decoder = (make_scheme(self.scheme, catalog, setup.surface) for _ in range(2))
-        setup = replace(setup, setting=self._tuned(encoder, decoder))
-        draws = math.ceil(self.sweep.frames / len(states))
-        applied = np.empty((len(links), draws, *states.shape), np.uint8)
-        energy = 0.0
-        for at in batches(len(states), setup.surface):
-            sent = self._encode(encoder, states[at], setup)
-            energy += float(np.square(sent).sum())
-            for (row, link), draw in ((each, draw) for each in enumerate(links) for draw in range(draws)):
-                # The first draw of each map is the one that `simulate` gives it.
-                keys = [(self.sweep.seed, index, 1 + draw) for index in range(at.start, at.stop)]
-                applied[row, draw, at] = self._cross(decoder, sent, setup, link, keys)
-        power = self._checked_power(energy)
+            return [self._point(bound.LABEL, "", link, self._bound(link)) for link in links]
+        catalog, sample = Catalog(self.sweep.models), self.sweep.maps.sample(TUNING_MAPS)
+        encoder, decoder = (make_scheme(self.scheme, catalog, self.setup.surface) for _ in range(2))
+        setup = replace(self.setup, setting=self._tuned(encoder, decoder, sample))
+        draws = range(1, math.ceil(self.sweep.frames / self.sweep.maps.count) + 1)
+        tallies = [Tally(setup.surface, self.sweep.data_snr_db) for _ in links]
+        energy, start = 0.0, 0
+        for batch in self.sweep.maps.batches():
+            sent = self._encode(encoder, batch.states, setup)
+            # The first draw of each map is the one that `simulate` gives it.
+            keys = [[(self.sweep.seed, start + row, draw) for row in range(len(sent))] for draw in draws]
+            for link, tally in zip(links, tallies, strict=True):
+                tally.add(batch, [self._cross(decoder, sent, setup, link, each) for each in keys])
+            energy, start = energy + float(np.square(sent).sum()), start + len(sent)
+        power = self._checked_power(energy, sample)
         return [
-            self._point(encoder.label or self.scheme, setup.setting, link, self._scores(each) | {"power": power})
-            for link, each in zip(links, applied, strict=True)
+            self._point(encoder.label or self.scheme, setup.setting, link, tally.estimates() | {"power": power})
+            for link, tally in zip(links, tallies, strict=True)
         ]
 
-    def _tuned(self, encoder: Scheme, decoder: Scheme) -> Any:
+    def _bound(self, link: Link) -> dict[str, Estimate]:
+        limits = bound.shannon_bound(self.setup.surface, self.setup.symbols, link)
+        return {name: Estimate(value=round(value, 4)) for name, value in limits.items()}
+
+    def _tuned(self, encoder: Scheme, decoder: Scheme, states: States) -> Any:
         """Settings are tried on the sweep's own maps, which favours a tuned baseline, but on other draws."""
-        everything, setup = self.sweep.maps.states, self.setup
-        states = everything[np.linspace(0, len(everything) - 1, min(TUNING_MAPS, len(everything)), dtype=int)]
 
         def try_setting(setting: Any, frames: int) -> float:
-            trying, picks = (
-                replace(setup, setting=setting),
-                np.linspace(0, len(states), frames, endpoint=False, dtype=int),
-            )
+            setup = replace(self.setup, setting=setting)
+            picked = states[np.linspace(0, len(states), frames, endpoint=False, dtype=int)]
             keys = [(self.sweep.seed, index, 0, 1) for index in range(frames)]
-            applied = self._cross(decoder, self._encode(encoder, states[picks], trying), trying, setup.link, keys)
-            return float(scores.gains(states[picks], applied, setup.surface).mean())
+            applied = self._cross(decoder, self._encode(encoder, picked, setup), setup, setup.link, keys)
+            return float(scores.gains(picked, applied, setup.surface).mean())
 
-        return encoder.tune(states, setup, try_setting)
+        return encoder.tune(states, self.setup, try_setting)
 
     def _encode(self, encoder: Scheme, states: States, setup: Setup) -> Floats:
         sent = np.asarray(encoder.encode(states.copy(), setup))
@@ -115,40 +107,14 @@ class Trial:
         except InputError as error:
             raise InputError(f"{self.scheme} decoded bad states: {error}") from None
 
-    def _checked_power(self, energy: float) -> Estimate:
-        """A fixed constellation has unit power only on average, so few symbols are given more slack."""
-        states, symbols = self.sweep.maps.states, self.setup.symbols
-        power = energy / (len(states) * symbols)
-        distinct = len({each.tobytes() for each in states[:1000]})
+    def _checked_power(self, energy: float, sample: States) -> Estimate:
+        """A fixed constellation has unit power only on average, so few distinct symbols are given more slack."""
+        count, symbols = self.sweep.maps.count, self.setup.symbols
+        power, distinct = energy / (count * symbols), len(np.unique(sample, axis=0))
+        distinct = count if distinct == len(sample) else distinct
         if power > 1 + POWER_SLACK + 4 / math.sqrt(distinct * symbols):
             raise InputError(f"{self.scheme} sent a mean power of {power:.2f} a symbol, and the limit is 1")
         return Estimate(value=round(power, 4))
-
-    def _scores(self, applied: States) -> dict[str, Estimate]:
-        """`applied` is [draws, N, H, W]."""
-        maps = self.sweep.maps
-        gains = np.array([scores.gains(maps.states, each, maps.surface) for each in applied])
-        ratios = np.array([scores.error_ratios(maps.states, each) for each in applied])
-
-        def loss_db(gain: float) -> float:
-            return 0 - scores.decibels(gain)
-
-        result = {
-            "gain_loss_db": mean_estimate(gains, loss_db),
-            "tail_loss_db": tail_estimate(gains, loss_db),
-            "share_over_3db": mean_estimate((gains < BADLY_GAIN).astype(float)),
-            "state_error_rate": mean_estimate((applied != maps.states).mean(axis=(2, 3))),
-        }
-        if (defined := ~np.isnan(ratios[0])).any():
-            result["nmse_db"] = mean_estimate(ratios[:, defined], scores.decibels)
-        if maps.channels:
-            wanted = maps.channels.user_powers(maps.states, maps.surface)
-            got = np.array([maps.channels.user_powers(each, maps.surface) for each in applied])
-            snr = 10 ** (self.sweep.data_snr_db / 10) / wanted.mean()
-            result["power_loss_db"] = mean_estimate(got.sum(axis=2) / wanted.sum(axis=1), loss_db)
-            result["spectral_efficiency"] = mean_estimate(np.log2(1 + snr * got).mean(axis=2))
-            result["requested_spectral_efficiency"] = mean_estimate(np.log2(1 + snr * wanted).mean(axis=1)[None])
-        return result
 
     def _point(self, series: str, setting: Any, link: Link, measured: dict[str, Estimate]) -> Point:
         return Point.on_link(

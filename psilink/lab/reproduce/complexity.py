@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from bs_encoder.station import use_one_thread
 from psi_codecs.base import ModelRequest, PaperCodec
+from psi_codecs.cpu import use_threads
 from psi_codecs.registry import codec_class
 from psilink.bench.timing import time_together
 from psilink.lab.export import example_frames, torch_inputs
@@ -43,7 +43,7 @@ def _part(codec_name: str, variant: str | None, module: str) -> Part:
 
 
 def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:
-    use_one_thread()
+    use_threads()
     with torch.inference_mode():
         timings = time_together({str(key): call for key, (_, call) in parts.items()}, CALLS)
     rows = []

@@ -15,7 +15,6 @@ from shared.beam_list import from_bits, to_bits
 from shared.link import Fading
 from shared.surface import Surface
 
-TUNING_MAPS = 100
 SCREENING_FRAMES, TUNING_FRAMES = 40, 300
 FINALISTS = 6
 SCREENING_SLACK = 0.85  # a setting with less of the best one's gain is no finalist
@@ -33,11 +32,13 @@ class Setting(NamedTuple):
 class Digital(Scheme):
     def __init__(self, label: str, family: Family) -> None:
         self.label, self._family = label, family
-        self._numbers: dict[bytes, dict[Format, Integers]] = {}
+        # Tuning sends the same maps many times: their numbers, by map and format.
+        self._tuning_rows: dict[bytes, int] = {}
+        self._tuning_numbers: dict[Format, Integers] = {}
 
     def encode(self, states: States, setup: Setup) -> Floats:
         setting: Setting = setup.setting
-        return setting.modem.transmit(to_bits(self._options(states, setup)[setting.format], setting.format.widths))
+        return setting.modem.transmit(to_bits(self._quantise(states, setting.format, setup), setting.format.widths))
 
     def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
         setting: Setting = setup.setting
@@ -45,34 +46,39 @@ class Digital(Scheme):
 
     def tune(self, states: States, setup: Setup, try_setting: TrySetting) -> Setting:
         """Screen settings from the finest quantiser down, until none could win on a perfect link."""
-        screened: dict[Setting, float] = {}
-        for clean_gain, each in reversed(self._worthwhile(states[:TUNING_MAPS], setup)):
+        self._tuning_rows = {one.tobytes(): row for row, one in enumerate(states)}
+        self._tuning_numbers = {each: make() for each, make in self._family(states, setup.surface, _max_bits(setup))}
+        clean_gains, screened = self._worthwhile(states, setup), dict[Setting, float]()
+        for each, clean_gain in reversed(clean_gains.items()):
             if len(screened) >= FINALISTS and clean_gain < max(screened.values()) - 0.02:
                 break
             for modem in _modems(sum(each.widths), setup):
                 screened[Setting(each, modem)] = try_setting(Setting(each, modem), SCREENING_FRAMES)
         ranked = sorted(screened, key=screened.__getitem__)[-FINALISTS:]
         finalists = [each for each in ranked if screened[each] >= SCREENING_SLACK * screened[ranked[-1]]]
-        return max(finalists, key=lambda setting: try_setting(setting, TUNING_FRAMES))
+        if len(finalists) == 1:
+            return finalists[0]
+        final: dict[Setting, float] = {}
+        for setting in reversed(finalists):
+            if clean_gains[setting.format] >= max(final.values(), default=0):
+                final[setting] = try_setting(setting, TUNING_FRAMES)
+        return max(reversed(final), key=final.__getitem__)
 
-    def _options(self, states: States, setup: Setup) -> dict[Format, Integers]:
-        """Tuning sends the same maps many times, so their fits are kept."""
-        key = states.tobytes()
-        if key not in self._numbers:
-            if len(self._numbers) > 3:
-                self._numbers.clear()
-            self._numbers[key] = dict(self._family(states, setup.surface, _max_bits(setup)))
-        return self._numbers[key]
+    def _quantise(self, states: States, form: Format, setup: Setup) -> Integers:
+        rows = [self._tuning_rows.get(one.tobytes(), -1) for one in states]
+        if -1 not in rows:
+            return self._tuning_numbers[form][rows]
+        return next(make for each, make in self._family(states, setup.surface, _max_bits(setup)) if each == form)()
 
-    def _worthwhile(self, states: States, setup: Setup) -> list[tuple[float, Format]]:
-        """The formats that do better than all shorter ones, each with its gain, the shortest first."""
-        front: list[tuple[float, Format]] = []
-        for each, numbers in sorted(self._options(states, setup).items(), key=lambda item: sum(item[0].widths)):
+    def _worthwhile(self, states: States, setup: Setup) -> dict[Format, float]:
+        """The formats that do better than all shorter ones, the shortest first, with their gains on a perfect link."""
+        front: dict[Format, float] = {}
+        for each, numbers in sorted(self._tuning_numbers.items(), key=lambda item: sum(item[0].widths)):
             if front and sum(each.widths) > _max_bits(setup):
                 break
             gain = float(scores.gains(states, each.states(numbers), setup.surface).mean())
-            if not front or gain > front[-1][0] + 0.002:
-                front.append((gain, each))
+            if gain > max(front.values(), default=-1) + 0.002:
+                front[each] = gain
         return front
 
     def lengths(self, surface: Surface, asked: Sequence[int]) -> Sequence[int]:

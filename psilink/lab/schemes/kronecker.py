@@ -47,9 +47,8 @@ class KroneckerFormat:
                 factors[mode] = np.exp(1j * step_rad * steps[-1])
             gain = (wanted * _product(factors).conj()).mean(axis=1)
             parts[index] = gain[:, None] * _product(factors)
-            weight = np.clip(np.rint((1 - np.abs(gain / gains[0])) * 2**WEIGHT_BITS), 0, 2**WEIGHT_BITS - 1) * (
-                index > 0
-            )
+            steps_down = np.rint((1 - np.abs(gain / gains[0])) * 2**WEIGHT_BITS)
+            weight = np.clip(steps_down, 0, 2**WEIGHT_BITS - 1) * (index > 0)
             phases = np.column_stack([np.rint(np.angle(gain) / step_rad), *(each[:, 1:] for each in steps)])
             columns += [weight, phases % 2**self.phase_bits]
         return np.column_stack(columns).astype(np.int64)
@@ -98,25 +97,30 @@ def _splits(side: int, largest: int) -> tuple[int, ...]:
 
 def kronecker(states: States, surface: Surface, max_bits: int, finer: bool = True) -> Options:
     """Rows by columns and, with `finer`, shorter factors too. Terms start from the map's beams, then alternate."""
-    fits = list(
-        itertools.accumulate(
-            range(MAX_RANK), lambda fit, _: fit.with_another_beam(), initial=Fit.empty(states, surface)
-        )
-    )
-    target, basis = fits[0].target, aperture_of(surface.shape).basis
-    for sizes in dict.fromkeys(
-        _splits(surface.rows, most) + _splits(surface.cols, most) for most in (max(surface.shape), *(2, 4) * finer)
-    ):
-        for rank, fit in enumerate(fits[1:], start=1):
-            formats = [KroneckerFormat(surface, sizes, rank, bits) for bits in (2, 3, 4, 5)]
-            formats = [each for each in formats if sum(each.widths) <= max_bits] or formats[: rank == 1]
-            if not formats:
-                break
-            strongest_first = np.argsort(-fit.beams.amplitude, axis=1)[..., None]
-            waves = np.take_along_axis(fit.beams.waves(basis), strongest_first, axis=1)
-            terms = [_factors_of(waves[:, index], sizes) for index in range(rank)]
-            gains, wanted = _alternate(target, terms, fit.field)
-            yield from ((each, each.quantise(wanted, terms, gains)) for each in formats)
+    basis = aperture_of(surface.shape).basis
+
+    @functools.cache
+    def fit_of(rank: int) -> Fit:
+        return fit_of(rank - 1).with_another_beam() if rank else Fit.empty(states, surface)
+
+    @functools.lru_cache(maxsize=1)
+    def factorise(sizes: tuple[int, ...], rank: int) -> tuple[Complexes, list[list[Complexes]], list[Complexes]]:
+        fit = fit_of(rank)
+        strongest_first = np.argsort(-fit.beams.amplitude, axis=1)[..., None]
+        waves = np.take_along_axis(fit.beams.waves(basis), strongest_first, axis=1)
+        terms = [_factors_of(waves[:, index], sizes) for index in range(rank)]
+        gains, wanted = _alternate(fit.target, terms, fit.field)
+        return wanted, terms, gains
+
+    def quantise(form: KroneckerFormat) -> Integers:
+        return form.quantise(*factorise(form.sizes, form.rank))
+
+    largest_factors = (max(surface.shape), 2, 4) if finer else (max(surface.shape),)
+    splits = dict.fromkeys(_splits(surface.rows, most) + _splits(surface.cols, most) for most in largest_factors)
+    for sizes, rank in itertools.product(splits, range(1, MAX_RANK + 1)):
+        formats = [KroneckerFormat(surface, sizes, rank, bits) for bits in (2, 3, 4, 5)]
+        for each in [each for each in formats if sum(each.widths) <= max_bits] or formats[: rank == 1]:
+            yield each, functools.partial(quantise, each)
 
 
 def _alternate(target: Complexes, terms: list[list[Complexes]], field: Complexes) -> tuple[list[Complexes], Complexes]:

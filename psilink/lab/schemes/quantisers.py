@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -26,8 +27,8 @@ class Format(Protocol):
         """Numbers [N, len(widths)] -> maps [N, H, W]."""
 
 
-# Each format of a family, with the numbers [N, len(widths)] that it gives the maps.
-Options = Iterator[tuple[Format, Integers]]
+Quantise = Callable[[], Integers]  # the numbers [N, len(widths)] that a format gives the maps
+Options = Iterator[tuple[Format, Quantise]]  # a family's formats; a sweep needs the numbers of only one
 Family = Callable[[States, Surface, int], Options]  # given maps, and the most bits worth trying
 
 
@@ -69,7 +70,7 @@ def per_element(states: States, surface: Surface, max_bits: int) -> Options:
         for count in {max(int(share * min(surface.elements, max_bits / bits)), 1) for share in shares}:
             if bits <= 2 or count == surface.elements:
                 each = ElementFormat(surface, bits, count)
-                yield each, each.quantise(states)
+                yield each, partial(each.quantise, states)
 
 
 def _beam_lists(fit: Fit, most: int, max_bits: int) -> Options:
@@ -78,7 +79,7 @@ def _beam_lists(fit: Fit, most: int, max_bits: int) -> Options:
         if formats[0].bits > max_bits and (beams > 1 or fit.curved):
             return
         fit = fit.with_another_beam()
-        yield from ((each, each.quantise(fit.beams)) for each in formats)
+        yield from ((each, partial(each.quantise, fit.beams)) for each in formats)
 
 
 def codebook(states: States, surface: Surface, max_bits: int) -> Options:
