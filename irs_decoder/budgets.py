@@ -14,9 +14,7 @@ from pathlib import Path
 
 from shared.errors import InputError
 
-# The most that a frame takes while it is decoded, with its tables and room for the servers.
-# `psilink bench --soak` checks it.
-FRAME_BASE_MIB, FRAME_MIB_PER_ELEMENT = 6.0, 19 / 16_384
+SPARE_MIB = 5.0  # beside any estimate: for the servers, and for library code that is paged in
 LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -30,9 +28,13 @@ class Budgets:
             raise InputError("the latency and memory budgets must be positive numbers")
 
 
-def frame_mib(elements: int) -> float:
-    """A packed frame scores 256 cells an element up to 64x64, and a quarter of that beyond."""
-    return FRAME_BASE_MIB + FRAME_MIB_PER_ELEMENT * min(3 * elements, 12_288 + elements / 4)
+def network_frame_mib(elements: int) -> float:
+    """What one frame takes in a decoder that has no tables to judge by."""
+    return min(elements / 300, 19)
+
+
+def packet_mib(elements: int) -> float:
+    return 1 + elements / 4000
 
 
 def graph_mib(file_bytes: int) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from cachetools import LRUCache
 
+from irs_decoder.budgets import packet_mib
 from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
 from shared.arrays import States
@@ -76,7 +77,7 @@ class Controller:
         if packet.size_bytes != len(frame):
             raise InputError("a frame holds exactly one packet")
         self._check_surface(packet.surface)
-        self._decoders.make_room(packet.surface, packet.surface.elements)
+        self._decoders.make_room(packet.surface, packet_mib(packet.surface.elements))
         return packet.states()
 
     def _check_surface(self, surface: Surface) -> None:

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from irs_decoder.budgets import Budgets, memory_mib, peak_memory_mib
+from irs_decoder.budgets import Budgets, memory_mib, network_frame_mib, peak_memory_mib
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
@@ -88,7 +88,7 @@ def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: 
     try:
         decoders.warm_up()
         if surface:
-            decoders.make_room(surface, surface.elements)
+            decoders.make_room(surface, network_frame_mib(surface.elements))
             aperture_of(surface.shape).order  # noqa: B018 (worked out now, and not during the first frame)
     except NotApplied as error:
         raise InputError(str(error)) from None

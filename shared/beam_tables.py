@@ -106,6 +106,11 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}
 
 
+def beam_frame_bytes(elements: int) -> int:
+    """The most that one frame takes, with its tables."""
+    return 1000 * elements
+
+
 def _surface_terms(shape: tuple[int, int]) -> Floats:
     basis = aperture_of(shape).basis
     quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), basis.shape[1])

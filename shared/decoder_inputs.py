@@ -4,17 +4,17 @@ Released bundles depend on these names, so an entry's meaning never changes: add
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shared.aperture import aperture_of
 from shared.arrays import Floats
-from shared.beam_tables import BEAM_TABLE_NAMES, beam_tables, distinct_samples
+from shared.beam_tables import BEAM_TABLE_NAMES, beam_frame_bytes, beam_tables, distinct_samples
 from shared.frame import Frame, Header
 from shared.link import combine_repeats
-from shared.packing import PACKING_TABLE_NAMES, packing_of
+from shared.packing import PACKING_TABLE_NAMES, packed_frame_bytes, packing_of
 from shared.rate import alpha
 
 ReadFile = Callable[[str], bytes]  # a file of the decoder's own bundle, by name
@@ -45,13 +45,18 @@ def _in_samples(frame: Frame) -> tuple[Floats, Floats]:
     return combine_repeats(frame.received, frame.reliability, length)
 
 
-def _packing_tables(header: Header, read: ReadFile) -> Mapping[str, NDArray[Any]]:
-    return packing_of(header, read).decoder_tables
+class TableGroup(NamedTuple):
+    """Tables that are made together, and the most memory that a frame takes with them."""
+
+    make: Callable[[Header, ReadFile], Mapping[str, NDArray[Any]]]
+    frame_bytes: Callable[[Header, ReadFile], int]
 
 
-def _beam_tables(header: Header, read: ReadFile) -> Mapping[str, NDArray[Any]]:
-    return beam_tables(header.surface.shape, distinct_samples(header.symbols))
-
+BEAM_GROUP = TableGroup(
+    lambda header, read: beam_tables(header.surface.shape, distinct_samples(header.symbols)),
+    lambda header, read: beam_frame_bytes(header.surface.elements),
+)
+PACKING_GROUP = TableGroup(lambda header, read: packing_of(header, read).decoder_tables, packed_frame_bytes)
 
 PER_FRAME: dict[str, Callable[[Frame], NDArray[Any]]] = {
     "received": lambda frame: frame.received,
@@ -61,11 +66,11 @@ PER_FRAME: dict[str, Callable[[Frame], NDArray[Any]]] = {
     "padded_received": padded_received,
     "padded_reliability": padded_reliability,
 }
-# Tables come in groups: each name maps to the function that makes its whole group.
-PER_STREAM: dict[str, Callable[[Header, ReadFile], Mapping[str, NDArray[Any]]]] = {
-    **dict.fromkeys(BEAM_TABLE_NAMES, _beam_tables),
-    **dict.fromkeys(PACKING_TABLE_NAMES, _packing_tables),
-}
+PER_STREAM = dict.fromkeys(BEAM_TABLE_NAMES, BEAM_GROUP) | dict.fromkeys(PACKING_TABLE_NAMES, PACKING_GROUP)
+
+
+def table_groups(names: Collection[str]) -> set[TableGroup]:
+    return {PER_STREAM[name] for name in names if name in PER_STREAM}
 
 
 def forget_tables() -> None:
@@ -76,5 +81,5 @@ def forget_tables() -> None:
 
 def stream_inputs(names: Collection[str], header: Header, read: ReadFile) -> dict[str, NDArray[Any]]:
     """Those of `names` that depend on the header alone."""
-    groups = {make: make(header, read) for make in {PER_STREAM[name] for name in names if name in PER_STREAM}}
-    return {name: groups[PER_STREAM[name]][name] for name in names if name in PER_STREAM}
+    tables = (group.make(header, read) for group in table_groups(names))
+    return {name: table for each in tables for name, table in each.items() if name in names}

@@ -240,6 +240,14 @@ def packing_of(header: Header, read: Callable[[str], bytes]) -> Packing:
     return Packing(header, _table(header.model_id, read))
 
 
+def packed_frame_bytes(header: Header, read: Callable[[str], bytes]) -> int:
+    """The most that one frame takes, with its tables. The decoder holds two scores for every cell of every group."""
+    mix = best_mix(header, _table(header.model_id, read))
+    scores = sum(2 * math.ceil(count / design.elements) * design.cells for design, count in mix)
+    members = sum(design.cells * design.elements * header.surface.levels for design, _ in mix)
+    return 4 * scores + 9 * members + 50 * header.symbols + 150 * header.surface.elements
+
+
 @cached(LRUCache(2), key=lambda model_id, read: model_id, lock=Lock())
 def _table(model_id: str, read: Callable[[str], bytes]) -> dict[str, Integers]:
     with np.load(io.BytesIO(read(TABLE_FILE))) as table:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from irs_decoder.decoder import OnnxGraph
+from irs_decoder.graphs import OnnxGraph
 from psi_codecs.base import ModelRequest
 from psi_codecs.prompt import PromptCodec
 from psilink.bench.timing import Call, Latency, time_together

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from onnxscript import opset20
 
-from irs_decoder.decoder import OnnxGraph
+from irs_decoder.graphs import OnnxGraph
 from psi_codecs.base import Codec, Graph
 from shared.bundle import ENCODER_FILE, Bundle, DecoderFile
 from shared.decoder_inputs import PER_FRAME, stream_inputs
