@@ -1,18 +1,17 @@
-"""The base station's HTTP routes: maps as JSON, and what the live page needs."""
+"""The base station's HTTP routes: maps as JSON."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, Field
 
 from bs_encoder.dispatcher import Dispatcher
+from bs_encoder.live_page import add_live_page
 from bs_encoder.monitor import Monitor
-from shared import scores
 from shared.arrays import States
 from shared.delivery import check_request_size
 from shared.errors import InputError
@@ -20,11 +19,9 @@ from shared.maps.interpret import Reading, interpret
 from shared.node import NO_TELEMETRY
 from shared.options import SendOptions
 from shared.outcomes import NotApplied, Outcome, Overloaded
-from shared.scenarios import SCENARIOS, generate
+from shared.scenarios import generate
 from shared.surface import Surface
 
-PAGE = Path(__file__).with_name("page")
-PATTERN_POINTS = 96
 PLAY_SURFACE = Surface(16, 16, 4)
 
 
@@ -112,51 +109,8 @@ def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
             send_states(generate(body.scenario, 1, surface, np.random.default_rng()), surface, body.options())
         )
 
-    @app.get("/v1/live")
-    def live(irs: str | None = None) -> JSONResponse:
-        """Every surface's state; and one surface's history, last map and beam patterns."""
-        record = monitor.records[dispatcher.route(irs or next(iter(dispatcher.routes))).name]
-        view = {"surfaces": describe_surfaces(dispatcher, monitor), "scenarios": list(SCENARIOS)}
-        history = [sample._asdict() for sample in record.history.copy()]
-        return JSONResponse(view | {"history": history, "last": record.last and _pictures(*record.last)})
-
-    @app.get("/", include_in_schema=False)
-    def page() -> FileResponse:
-        return FileResponse(PAGE / "index.html")
-
-    @app.get("/page.js", include_in_schema=False)
-    def script() -> FileResponse:
-        return FileResponse(PAGE / "page.js")
-
+    add_live_page(app, dispatcher, monitor)
     return app
-
-
-def describe_surfaces(dispatcher: Dispatcher, monitor: Monitor) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": name,
-            "address": route.link.target,
-            "problem": route.link.problem,
-            "surface": route.link.surface and str(route.link.surface),
-            "maps": dict(monitor.records[name].outcomes),
-        }
-        for name, route in dispatcher.routes.items()
-    ]
-
-
-def _pictures(surface: Surface, requested: States, applied: States) -> dict[str, Any]:
-    def pattern(states: States) -> list[list[int]]:
-        full = scores.beam_pattern_db(states, surface, PATTERN_POINTS)
-        rows: list[list[int]] = np.rint(full).astype(int).tolist()
-        return rows
-
-    return {
-        "levels": surface.levels,
-        "sent": requested.tolist(),
-        "applied": applied.tolist(),
-        "sent_pattern_db": pattern(requested),
-        "applied_pattern_db": pattern(applied),
-    }
 
 
 def _explain_errors(app: FastAPI) -> None:

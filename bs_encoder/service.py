@@ -6,8 +6,9 @@ from functools import partial
 
 from bs_encoder.dispatcher import MAX_REQUESTS_PER_SURFACE, Dispatcher
 from bs_encoder.grpc_api import BaseStationService
-from bs_encoder.http_api import describe_surfaces, http_app
+from bs_encoder.http_api import http_app
 from bs_encoder.irs_link import IrsLink
+from bs_encoder.live_page import describe_surfaces
 from bs_encoder.monitor import Monitor
 from bs_encoder.station import BaseStation
 from shared.arrays import States

@@ -13,10 +13,10 @@ from psi_codecs.registry import load_encoder
 from shared.arrays import States
 from shared.bundle import Bundle
 from shared.catalog import Catalog
-from shared.compressor import compress
 from shared.delivery import Delivery, Receipt
 from shared.frame import Frame
 from shared.outcomes import NotApplied
+from shared.packets.compressor import compress
 
 
 class BaseStation:

@@ -15,7 +15,7 @@ from shared.arrays import States
 from shared.errors import InputError
 from shared.frame import Ack, AnyFrame
 from shared.outcomes import NotApplied, Outcome
-from shared.packets import Packet
+from shared.packets.format import Packet
 from shared.surface import Surface
 
 REMEMBERED_SESSIONS = 64

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from irs_decoder.budgets import SPARE_MIB, graph_mib, memory_mib, return_free_memory, unmap_start_up_code
+from irs_decoder.budgets import SPARE_MIB, graph_mib
 from irs_decoder.graphs import BoundGraph, OnnxGraph
+from irs_decoder.memory import memory_mib, return_free_memory, unmap_start_up_code
 from shared.arrays import States
 from shared.catalog import Catalog
 from shared.decoder_inputs import forget_tables

@@ -10,11 +10,12 @@ from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from irs_decoder.budgets import Budgets, memory_mib, network_frame_mib, peak_memory_mib
+from irs_decoder.budgets import Budgets, network_frame_mib
 from irs_decoder.controller import Controller
 from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
-from shared.aperture import aperture_of
+from irs_decoder.memory import memory_mib, peak_memory_mib
+from shared.beams.sampling import sampling_order
 from shared.catalog import Catalog
 from shared.errors import InputError
 from shared.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
@@ -89,7 +90,7 @@ def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: 
         decoders.warm_up()
         if surface:
             decoders.make_room(surface, network_frame_mib(surface.elements))
-            aperture_of(surface.shape).order  # noqa: B018 (worked out now, and not during the first frame)
+            sampling_order(*surface.shape)  # worked out now, and not during the first frame
     except NotApplied as error:
         raise InputError(str(error)) from None
     fixed = irs_pb2.IrsStatus(

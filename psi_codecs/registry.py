@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from psi_codecs.base import Codec, Encoder
 from psi_codecs.beam.codec import BeamCodec
 from psi_codecs.gapscn.codec import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
-from psi_codecs.packed import PackedCodec
+from psi_codecs.packed.codec import PackedCodec
 from psi_codecs.prompt import PromptCodec
 from shared.bundle import ENCODER_FILE, Bundle
 from shared.errors import InputError

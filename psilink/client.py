@@ -1,7 +1,6 @@
 """The gRPC client of a base-station node."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +15,7 @@ from shared.options import SendOptions
 from shared.outcomes import NotApplied, Overloaded
 from shared.rpc import base_station_pb2_grpc
 from shared.rpc.client_api import OUTCOME_KEY, read_reply, request_message
-from shared.rpc.transport import open_channel
+from shared.rpc.transport import is_serving, open_channel
 from shared.stacks import batch_size, batches
 from shared.surface import Surface
 from shared.tls import Tls
@@ -40,7 +39,9 @@ class Client(Sender):
             request_message(batch, surface, options, first_index + number * size)
             for number, batch in enumerate(batches(states))
         )
-        self._await_connection()
+        if not self._connected:  # a node that is just starting gets a moment
+            is_serving(self._channel, CONNECT_TIMEOUT_S)
+        self._connected = True
         try:
             if len(states) <= size:
                 yield read_reply(self._stub.Send(next(requests)), states, surface)
@@ -54,15 +55,6 @@ class Client(Sender):
         except grpc.RpcError as error:
             self._connected = error.code() != grpc.StatusCode.UNAVAILABLE
             raise self._explain(error) from None
-
-    def _await_connection(self) -> None:
-        """A node that is just starting gets a moment."""
-        if not self._connected:
-            connecting = grpc.channel_ready_future(self._channel)
-            with suppress(grpc.FutureTimeoutError):
-                connecting.result(CONNECT_TIMEOUT_S)
-            connecting.cancel()
-        self._connected = True
 
     def _explain(self, error: grpc.RpcError) -> Exception:
         if error.code() == grpc.StatusCode.INVALID_ARGUMENT:

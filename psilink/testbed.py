@@ -8,12 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import grpc
-from grpc_health.v1 import health_pb2
-
 from shared.addresses import LOOPBACK, address
 from shared.errors import NodeError
-from shared.rpc.transport import listen, open_channel
+from shared.rpc.transport import is_serving, listen, open_channel
 from shared.tls import Tls
 
 START_TIMEOUT_S = 120
@@ -44,12 +41,7 @@ class Child:
     def is_ready(self) -> bool:
         self.check_running()
         with open_channel(self.target, self.tls) as channel:
-            try:
-                check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
-                reply = health_pb2.HealthCheckResponse.FromString(check(b"", timeout=1))
-            except grpc.RpcError:
-                return False
-        return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+            return is_serving(channel, wait_s=0.2)
 
     def __enter__(self) -> "Child":
         return self

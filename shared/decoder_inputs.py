@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shared.aperture import aperture_of
 from shared.arrays import Floats
-from shared.beam_tables import BEAM_TABLE_NAMES, beam_frame_bytes, beam_tables, distinct_samples
+from shared.beams.aperture import aperture_of
+from shared.beams.tables import BEAM_TABLE_NAMES, beam_frame_bytes, beam_tables, distinct_samples
 from shared.frame import Frame, Header
 from shared.link import combine_repeats
 from shared.packing import PACKING_TABLE_NAMES, packed_frame_bytes, packing_of

@@ -25,10 +25,10 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from shared.aperture import scatter
 from shared.arrays import Floats, Integers, States
 from shared.frame import Header
 from shared.link import MAX_SNR_DB, MIN_SNR_DB
+from shared.scatter import scatter, scattered_order
 from shared.scores import Objective
 
 TABLE_FILE = "designs.npz"
@@ -151,7 +151,7 @@ class Packing:
     def __init__(self, header: Header, table: Mapping[str, Integers]) -> None:
         surface = header.surface
         (first, split), (second, _) = best_mix(header, table)
-        order = np.argsort(scatter(surface.elements), kind="stable")  # so that errors form no beam
+        order = scattered_order(surface.elements)  # so that errors form no beam
         self.parts, self.used_symbols = [], 0
         for design, elements in ((first, order[:split]), (second, order[split:])):
             groups = math.ceil(len(elements) / design.elements)
@@ -221,15 +221,8 @@ def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Desig
         for groups in range(most, max(most - size_a, -1), -1):
             rest = elements - groups * size_b
             if groups * symbols_b + -(-rest // size_a) * symbols_a <= header.symbols:
-                mixes.append(
-                    (
-                        rest * cost_a + groups * size_b * cost_b,
-                        -groups * symbols_b,
-                        len(mixes),
-                        (first, rest),
-                        (second, elements - rest),
-                    )
-                )
+                cost = rest * cost_a + groups * size_b * cost_b
+                mixes.append((cost, -groups * symbols_b, len(mixes), (first, rest), (second, elements - rest)))
                 break
     return min(mixes)[3:]
 

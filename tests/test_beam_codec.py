@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bs_encoder.plan import make_plan
-from shared.aperture import aperture_of
-from shared.beam_fit import Fit
+from shared.beams.aperture import aperture_of
+from shared.beams.fit import Fit
+from shared.beams.sampling import sampling_order
 from shared.link import Link
 from shared.options import SendOptions
 from shared.surface import Surface
@@ -18,7 +19,7 @@ from shared.surface import Surface
     [((16, 16), "a4254e085283"), ((32, 32), "d2bd85b18c35"), ((1, 64), "d4c1c1af0fe4"), ((7, 3), "6a2de892f227")],
 )
 def test_the_sampling_order_never_changes(shape, digest):
-    order = aperture_of(shape).order
+    order = sampling_order(*shape)
     assert hashlib.sha256(order.astype("<i8").tobytes()).hexdigest()[:12] == digest
     distinct = min(len(order), shape[0] * shape[1])
     assert len(set(order[:distinct])) == distinct

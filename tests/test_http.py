@@ -1,8 +1,12 @@
 """The base station's HTTP port, its guard and its page, and mutual TLS on every port."""
 
+import os
 import re
 import shutil
 import ssl
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from helpers import eventually, http_call
@@ -107,6 +111,9 @@ def test_only_a_client_with_a_certificate_gets_in(psilink, tmp_path):
         node("bs", ports, "--irs", irs.target, "--tls", ours / "bs") as bs,
     ):
         eventually(lambda: http_call(ports[1], "/readyz", context=known)[0] == 200)
+        variables = {"PSILINK_HTTP_PORT": str(ports[3]), "PSILINK_TLS": str(ours / "irs")}
+        health_check = [sys.executable, Path(__file__).parent.parent / "deploy/healthcheck.py"]
+        assert subprocess.run(health_check, env=os.environ | variables).returncode == 0
         for folder in (None, stranger):
             with Client(bs.target, folder) as client, pytest.raises(NodeError):
                 client.send(MAP, bits=2)

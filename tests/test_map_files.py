@@ -118,6 +118,26 @@ def test_matlab_7_3_and_sparse(read, tmp_path):
     assert (read(sparse, "a.mat", shape=(4, 6), order="row").states == ONE).all()
 
 
+@pytest.mark.parametrize(("unit", "turn"), [("turn", 1), ("pi", 2)])
+def test_turns_and_multiples_of_pi(read, unit, turn):
+    assert (read(table(ONE / 4 * turn), unit=unit).states == ONE).all()
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (32, 16), (4, 16), (8, 32), (10, 16), (64, 64)])
+def test_a_usual_surface_needs_no_shape(read, shape):
+    assert read(table(np.eye(*shape))).surface.shape == shape
+
+
+def test_a_gentle_ramp_is_in_radians(read):
+    assert read(table(0.11 * np.indices((4, 4)).sum(axis=0))).unit == "rad"
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat", ".json"])
+def test_a_file_that_states_its_bits_keeps_them(tmp_path, suffix):
+    write_map_file(tmp_path / f"a{suffix}", STATES % 2, Surface(4, 6, 5))
+    assert read_map_file(tmp_path / f"a{suffix}", Reading()).surface.bits == 5
+
+
 def test_signs_hex_and_continuous_phases(read):
     assert read("1,-1\n-1,-1\n").states.tolist() == [[[0, 1], [1, 1]]]
     (pattern,) = read("my patterns\n!0x" + "FF00" * 16 + " left half\n", "a.txt").states
@@ -133,6 +153,14 @@ def test_signs_hex_and_continuous_phases(read):
         ("0,180\n180,0\n", "a.csv", {"bits": 8}, "--unit"),
         ("1,1\n1,1\n", "a.csv", {}, "--unit"),
         ("0,0.5\n1,1.5\n", "a.csv", {}, "--unit"),
+        ("0.03,0.91\n0.47,0.22\n", "a.csv", {}, "--unit rad, pi or turn"),
+        ("-0.93,0.91\n0.47,0.22\n", "a.csv", {}, "--unit rad, pi or turn"),
+        (table(np.eye(3, 64)), "a.csv", {}, "--shape 3x64 or --shape 8x8"),
+        (table(np.eye(100, 16)), "a.csv", {}, "--shape 4x4"),
+        (table(np.eye(30, 10)), "a.csv", {}, "--shape 10x10"),
+        ({"a": np.eye(256, 5)}, "a.mat", {}, "--shape 16x16"),
+        (np.eye(20, 256), "a.npy", {}, "--shape 16x16"),
+        (np.eye(500, 60), "a.npy", {}, "give --shape"),
         ("0.3,20.1\n40.7,60.9\n", "a.csv", {}, "--unit"),
         (table(ONE), "a.csv", {}, "--bits"),
         (DEGREES + "\n" + DEGREES, "a.csv", {}, "--shape"),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from psilink import InputError, compress, decompress
 from shared import scores
+from shared.beams.lists import TURN_BITS, nearest_states, unit_vectors
 from shared.surface import Surface
 
 STORED = Path(__file__).with_name("stored")
@@ -61,6 +62,16 @@ def test_stored_version_1_packets_decode_to_the_same_states_without_torch():
         assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
     code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@given(bits=st.integers(1, 8), seed=st.integers(0, 99))
+def test_integers_decide_the_nearest_state(bits, seed):
+    """On and beside the boundaries between states, where floating point could differ between CPUs."""
+    surface, rng = Surface(2, 2, bits), np.random.default_rng(seed)
+    angles = (rng.integers(surface.levels, size=500) + 0.5 + rng.normal(0, 0.03, 500) ** 3) * surface.step_rad
+    field = np.rint(2**22 * np.column_stack([np.cos(angles), np.sin(angles)])).astype(np.int32)
+    closeness = field.astype(int) @ unit_vectors(np.arange(surface.levels) << (TURN_BITS - bits)).T
+    assert (closeness[np.arange(500), nearest_states(field, surface)] == closeness.max(axis=1)).all()
 
 
 def test_the_commands(psilink, maps):

@@ -12,8 +12,8 @@ from psi_codecs.base import Graph, LearnedCodec, ModelRequest, Recipe, Rehearsal
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
 from psi_codecs.beam.encoder import BeamDraft, BeamEncoder
-from shared.aperture import aperture_of
 from shared.arrays import Floats, States
+from shared.beams.aperture import aperture_of
 from shared.choices import Size
 from shared.errors import InputError
 from shared.frame import Header

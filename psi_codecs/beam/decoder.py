@@ -8,7 +8,7 @@ from psi_codecs.beam.config import Tier
 from psi_codecs.beam.finder import BEND_TOKENS, QUADRATURE_TERM, BeamFinder, Layout, Tables, constant
 from psi_codecs.layers import DwcgBlock
 from shared.arrays import Floats, Integers
-from shared.beam_tables import beam_tables, distinct_samples
+from shared.beams.tables import beam_tables, distinct_samples
 from shared.link import combine_repeats
 from shared.surface import Surface
 

@@ -17,8 +17,8 @@ from psi_codecs.base import Encoder, ForecastingDraft
 from psi_codecs.beam.candidates import BENT_BEAMS, CANDIDATES, FEATURES, Candidates
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
-from shared.aperture import MAX_SAMPLES
 from shared.arrays import Floats, Integers, States
+from shared.beams.sampling import MAX_SAMPLES
 from shared.link import Fading, Link, Receiver
 from shared.prompt import Prompt
 from shared.surface import Surface

@@ -9,10 +9,10 @@ import numpy as np
 
 from bs_encoder.irs_link import IrsLink
 from psilink.bench.workload import Workload
-from shared.compressor import compress
 from shared.frame import AnyFrame
 from shared.options import SendOptions
 from shared.outcomes import NotApplied, Outcome
+from shared.packets.compressor import compress
 from shared.surface import Surface
 
 # (surface, codec, symbols, frames in a row). The large ones are slow, so they come less often.

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from psilink.cli import bench, files, generate, lab, nodes, send, train
+from psilink.cli import bench, demo, evaluate, files, generate, nodes, plot, reproduce, send, train
 from psilink.cli.output import note
 from shared.errors import InputError, NodeError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(send.demo)
+app.command()(demo.demo)
 app.command()(nodes.up)
 app.command()(nodes.bs)
 app.command()(nodes.irs)
@@ -31,9 +31,9 @@ app.command()(files.compress)
 app.command()(files.decompress)
 app.command()(generate.generate)
 app.command()(train.train)
-app.command()(lab.evaluate)
-app.command()(lab.plot)
-app.command()(lab.reproduce)
+app.command()(evaluate.evaluate)
+app.command()(plot.plot)
+app.command()(reproduce.reproduce)
 app.command()(bench.bench)
 
 

@@ -42,7 +42,8 @@ def irs(
     http_names: HttpNames = None,
 ) -> None:
     """Run an IRS node: the ONNX decoders and a surface."""
-    from irs_decoder.budgets import Budgets, use_one_heap
+    from irs_decoder.budgets import Budgets
+    from irs_decoder.memory import use_one_heap
 
     use_one_heap()
     listening = _prepare_node(host, port, http_port, tls, insecure, http_names)

@@ -1,4 +1,4 @@
-"""`psilink send`, `simulate` and `demo`."""
+"""`psilink send` and `simulate`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from psilink.cli import options as opt
-from psilink.cli.output import note, print_json, print_table, progress_bar
+from psilink.cli.output import note, print_json, progress_bar
 from shared.addresses import DEFAULT_BS
 from shared.errors import InputError
 
@@ -123,53 +123,3 @@ def _print_summary(delivery: "Delivery") -> None:
     ]
     for name, value in rows:
         print(f"{name:16}{value}")
-
-
-def demo(
-    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("psilink-demo.png"), seed: opt.Seed = 0
-) -> None:
-    """Start both nodes, send generated maps with each codec, print the scores and draw a picture."""
-    import numpy as np
-
-    from psilink.client import Client
-    from psilink.picture import check_picture_output, draw_delivery
-    from psilink.testbed import free_ports, running_nodes
-    from shared.scenarios import generate
-    from shared.surface import Surface
-
-    check_picture_output(plot)
-    runs = [
-        ("multipath", Surface(16, 16, 4), "auto", None),
-        ("multipath", Surface(16, 16, 4), "beam", 52),
-        ("multipath", Surface(16, 16, 4), "prompt", 52),
-        ("nearfield", Surface(24, 32, 2), "auto", None),
-        ("uniform", Surface(4, 4, 8), "packed", 8),
-        ("uniform", Surface(4, 4, 8), "prompt", 8),
-    ]
-    with running_nodes(free_ports(4)) as (bs, _), Client(bs.target) as client:
-        deliveries = [
-            client.send(
-                generate(scenario, 200, surface, np.random.default_rng(seed)),
-                bits=surface.bits,
-                codec=codec,
-                symbols=symbols,
-                seed=seed,
-            )
-            for scenario, surface, codec, symbols in runs
-        ]
-    print("200 maps each, through both nodes, on a Rayleigh link at 15 dB:")
-    print_table(
-        ["maps", "codec", "symbols", "gain loss (dB)", "NMSE (dB)"],
-        (
-            [
-                f"{scenario} {surface}",
-                codec,
-                f"{each.symbols.mean():.1f}",
-                f"{each.gain_loss_db:.2f}",
-                f"{each.nmse_db:.1f}",
-            ]
-            for (scenario, surface, codec, _), each in zip(runs, deliveries, strict=True)
-        ),
-    )
-    draw_delivery(deliveries[0], plot)
-    print(f"The first row is drawn in {plot}.")

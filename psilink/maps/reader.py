@@ -43,6 +43,6 @@ def read_map_file(path: Path, reading: Reading) -> Maps:
             raise InputError("save the sheet as CSV")
         stored = LOADERS[suffix](path, reading.var) if suffix in LOADERS else load_text(path, reading.shape)
         if reading.shape is None:
-            check_is_one_map(stored.values, only_tables=suffix not in (".npy", ".npz", ".json"))
+            check_is_one_map(stored.values, suffix not in (".npy", ".npz", ".json"), suffix == ".mat")
         bits = stored.bits if reading.bits is None else reading.bits
         return interpret(stored.values, replace(reading, unit=reading.unit or stored.unit, bits=bits), suffix == ".mat")

@@ -50,7 +50,7 @@ def to_stack(
     return flat.reshape(-1, *shape[::-1]).swapaxes(1, 2), f"{how}, column by column"
 
 
-def check_is_one_map(values: NDArray[Any], only_tables: bool) -> None:
+def check_is_one_map(values: NDArray[Any], only_tables: bool, matlab: bool) -> None:
     """Refuse a long, thin table that could as well be square maps, flattened or one below another.
 
     With `only_tables`, the file's format makes a table of anything, so less is needed to raise doubt.
@@ -58,25 +58,24 @@ def check_is_one_map(values: NDArray[Any], only_tables: bool) -> None:
     if values.ndim != 2 or not values.size:
         return
     rows, cols = values.shape
-    short, long = sorted(values.shape)
-    if short == 1:
-        side = _side_of(long, 3) if only_tables else None
-    elif long > 2 * short and only_tables:
-        stacked = cols if cols >= 8 and rows % cols == 0 else None
-        side = _side_of(long, 8) or stacked or (_side_of(short, 4) if long > 4 * short else None)
-    else:
-        side = _side_of(cols, 16) if cols > 2 * rows else None
     if values.size > MAX_ELEMENTS and rows != cols:
         raise InputError(f"a table of {rows}x{cols} is too large for one map: if it holds several, give --shape")
-    if side:
-        raise InputError(
-            f"this could be one surface or square maps: give --shape {rows}x{cols} or --shape {side}x{side}"
-        )
+    flat_side = _flat_side(rows, cols, only_tables) or (
+        _flat_side(cols, rows, only_tables) if matlab or cols == 1 else 0
+    )
+    is_stacked = only_tables and cols >= 8 and rows > 2 * cols and rows % cols == 0
+    if side := flat_side or cols * is_stacked:
+        raise InputError(f"it could be one map or square ones: give --shape {rows}x{cols} or --shape {side}x{side}")
 
 
-def _side_of(elements: int, least: int) -> int | None:
-    side = math.isqrt(elements)
-    return side if side >= least and side * side == elements else None
+def _flat_side(count: int, length: int, only_tables: bool) -> int:
+    """The side of the squares that `count` lines of this length may well be; or 0."""
+    side = math.isqrt(length)
+    if only_tables:
+        plausible = (count == 1 and side >= 3) or (length > 2 * count and side >= 8) or (count > 4 * length >= 64)
+    else:
+        plausible = length > 2 * count > 2 and side >= 16
+    return side if plausible and side * side == length else 0
 
 
 def _is_diagonal(values: NDArray[Any], elements: int | None) -> bool:

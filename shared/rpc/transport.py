@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import grpc
+from grpc_health.v1 import health_pb2
 
 from shared.addresses import DEFAULT_BS, address
 from shared.errors import InputError, NodeError
@@ -49,6 +50,16 @@ def open_channel(target: str, tls: Tls | None = None) -> grpc.Channel:
     if tls:
         return grpc.secure_channel(target, tls.channel_credentials(), CHANNEL_OPTIONS)
     return grpc.insecure_channel(target, CHANNEL_OPTIONS)
+
+
+def is_serving(channel: grpc.Channel, wait_s: float) -> bool:
+    """Whether the peer's health service says so, once it can be reached within `wait_s`."""
+    check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
+    try:
+        reply = health_pb2.HealthCheckResponse.FromString(check(b"", timeout=wait_s, wait_for_ready=True))
+    except grpc.RpcError:
+        return False
+    return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
 
 
 def new_server(max_calls: int) -> grpc.Server:

@@ -72,16 +72,13 @@ class Comparison:
         ]
         converged = all(change is not None and change <= CONVERGED_DB for change in changes)
         passed = [lead >= self.margin_db for lead in leads]
-        verdict = (
-            HOLDS
-            if all(passed) and len(leads) >= 2
-            else FAILS
-            if not any(passed) and len(leads) >= 3 and converged
-            else UNDECIDED
-        )
-        measured = (
-            f"lead {', '.join(f'{lead:+.2f}' for lead in leads)} dB; {'' if converged else 'not shown '}converged"
-        )
+        verdict = UNDECIDED
+        if all(passed) and len(leads) >= 2:
+            verdict = HOLDS
+        elif not any(passed) and len(leads) >= 3 and converged:
+            verdict = FAILS
+        shown = ", ".join(f"{lead:+.2f}" for lead in leads)
+        measured = f"lead {shown} dB; {'converged' if converged else 'not shown converged'}"
         return _row(self.figure, self.claim, verdict, measured)
 
     def _by_seed(self, points: Sequence[Point], series: str) -> dict[int, float]:

@@ -11,7 +11,7 @@ from psilink.lab.schemes.modem import DEPTHS, Modem, information_bits
 from psilink.lab.schemes.quantisers import Family, Format
 from shared import scores
 from shared.arrays import Floats, Integers, States
-from shared.beam_list import from_bits, to_bits
+from shared.beams.lists import from_bits, to_bits
 from shared.link import Fading
 from shared.surface import Surface
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from psilink.lab.schemes.quantisers import Options
-from shared.aperture import aperture_of
 from shared.arrays import Complexes, Integers, States
-from shared.beam_fit import Fit
+from shared.beams.aperture import aperture_of
+from shared.beams.fit import Fit
 from shared.surface import Surface
 
 MAX_RANK = 5

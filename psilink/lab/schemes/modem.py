@@ -15,9 +15,9 @@ from sionna.phy.mapping import Demapper, Mapper
 from torch import Tensor
 from torch.nn import functional
 
-from shared.aperture import scatter
 from shared.arrays import Floats, States
 from shared.link import Link, random_draw
+from shared.scatter import scattered_order
 
 DEPTHS = (1, 2, 3, 4, 5)  # bits on each real symbol: QPSK to 1024-QAM
 MIN_BLOCK_BITS = 12
@@ -113,7 +113,7 @@ class Modem:
     def _places(self) -> Tensor:
         """The coded bit [k * depth] that each place in the frame carries, interleaved."""
         count, _, coded_bits = self._block
-        return torch.from_numpy(np.argsort(scatter(self.symbols * self.depth), kind="stable") % (count * coded_bits))
+        return torch.from_numpy(scattered_order(self.symbols * self.depth) % (count * coded_bits))
 
     def _scrambling(self, frames: int) -> Tensor:
         """Makes all points of the constellation equally likely, whatever the maps."""

@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from psi_codecs.beam.config import MAX_BEAMS
-from shared.aperture import scatter
 from shared.arrays import Integers, States
-from shared.beam_fit import Fit
-from shared.beam_list import formats_of
+from shared.beams.fit import Fit
+from shared.beams.lists import formats_of
+from shared.scatter import scattered_order
 from shared.surface import Surface
 
 MAX_BENT_BEAMS = 3
@@ -49,7 +49,7 @@ class ElementFormat:
 
     @property
     def _sent(self) -> Integers:
-        return np.argsort(scatter(self.surface.elements), kind="stable")[: self.elements]
+        return scattered_order(self.surface.elements)[: self.elements]
 
     def quantise(self, states: States) -> Integers:
         coarse = self.surface.coarse_digits(states.reshape(len(states), -1)[:, self._sent], self.bits)

@@ -1,6 +1,6 @@
 """How the beam codec lays beams out in a frame, and the tables with which its decoder searches for them.
 
-A frame is the beams' sum, read at the first n elements of `Aperture.order`: I then Q of each. A
+A frame is the beams' sum, read at the first n elements of `sampling_order`: I then Q of each. A
 bend is not applied to those beams, where the receiver would have to search five dimensions at
 once. It rides beside them as one more wave, whose phase is a fixed scrambling plus a fixed sequence
 for each of the bend's coefficients.
@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from shared.aperture import MAX_SAMPLES, aperture_of, scatter
 from shared.arrays import Flags, Floats, Integers
-from shared.beam_fit import Beams, phasors
+from shared.beams.aperture import aperture_of
+from shared.beams.fit import Beams, phasors
+from shared.beams.sampling import MAX_SAMPLES, sampling_order
+from shared.scatter import scatter
 
 BEND_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
@@ -35,7 +37,7 @@ def distinct_samples(symbols: int) -> int:
 def frame_symbols(beams: Beams, shape: tuple[int, int], is_bent: Flags) -> Floats:
     """The longest distinct latent [N, 2 * MAX_SAMPLES], unscaled. Any prefix of it can be decoded."""
     aperture = aperture_of(shape)
-    basis = aperture.basis[:, aperture.order]
+    basis = aperture.basis[:, sampling_order(*shape)]
     samples = Beams(beams.amplitude, beams.plane, 0 * beams.bend).field(basis)
     if is_bent.any():
         amplitude = BEND_AMPLITUDE * is_bent[:, None] * np.linalg.norm(beams.amplitude, axis=1, keepdims=True)
@@ -85,7 +87,7 @@ def _size_bytes(tables: dict[str, Floats | Integers]) -> int:
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
     aperture = aperture_of(shape)
-    terms = np.vstack([aperture.basis[:3, aperture.order], BEND_SEQUENCES])[:, :samples]
+    terms = np.vstack([aperture.basis[:3, sampling_order(*shape)], BEND_SEQUENCES])[:, :samples]
     scrambling = SCRAMBLING_RAD[:samples]
     oversampling = 4 if 2 * samples < FINE_GRID_BELOW_SYMBOLS else 2
     beams = _search(aperture.slope_grid(oversampling), terms[1:3], 0.0)

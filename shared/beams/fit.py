@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shared.aperture import BEND_TERMS, aperture_of
 from shared.arrays import Complexes, Flags, Floats, Integers, States
+from shared.beams.aperture import BEND_TERMS, aperture_of
 from shared.surface import Surface
 
 OVERSAMPLING = 2

@@ -1,4 +1,4 @@
-"""`psilink evaluate`, `plot` and `reproduce`."""
+"""`psilink evaluate`."""
 
 import itertools
 import shutil
@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument, Option
 
 from psilink.cli import options as opt
-from psilink.cli.output import note, print_table, progress_bar
+from psilink.cli.jobs import Scheduler, Workers, run_with_progress
+from psilink.cli.output import print_table
 from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from psilink.lab.jobs import Job
     from psilink.lab.results import Point, Results
 
 Value = TypeVar("Value")
-Workers = Annotated[int | None, Option(min=1, max=1024, help="Local processes. Default: one a core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 List = list[str] | None
 DEFAULT_RATES = (0.05, 0.1, 0.2, 0.5, 1.0)
 
@@ -94,7 +92,7 @@ def evaluate(
 
     with tempfile.TemporaryDirectory() as scratch:
         store = kept.with_name(f"{kept.name}.partial") if (kept := out or csv or plot) else Path(scratch, "store")
-        results = summarise(list(itertools.chain(*_run(trials, store, workers, scheduler))), targets_db)
+        results = summarise(list(itertools.chain(*run_with_progress(trials, store, workers, scheduler))), targets_db)
         if out:
             results.write(out)
         if csv:
@@ -109,61 +107,11 @@ def evaluate(
         _print_results(results)
 
 
-def plot(
-    files: Annotated[list[Path], Argument(help="Result files.")],
-    out: Annotated[Path, Option(help="The picture.")],
-    x: Annotated[str, Option(help="symbols, rate, elements or snr_db.")] = "symbols",
-    y: Annotated[str, Option(help="A score, such as nmse_db or power_loss_db.")] = "gain_loss_db",
-    where: Annotated[List, Option(metavar="FIELD=VALUE", help="Keep only such points, as in fading=block.")] = None,
-    title: Annotated[str, Option(help="Above the panels.")] = "",
-) -> None:
-    """Draw result files."""
-    from psilink.lab.plot import plot_points
-    from psilink.lab.results import Results
-    from psilink.picture import check_picture_output
-
-    check_picture_output(out)
-    points = [point for file in files for point in Results.read(file).points]
-    for field, _, wanted in (each.partition("=") for each in where or ()):
-        points = [point for point in points if str(getattr(point, field, None)) in (wanted, f"{wanted}.0")]
-        if not points:
-            raise InputError(f"no point has {field}={wanted}")
-    plot_points(points, x, y, out, title)
-
-
-def reproduce(
-    budget: Annotated[str, Option(help="quick (minutes), standard (hours) or paper (needs many machines).")] = "quick",
-    out: Annotated[Path, Option(help="The folder for results and plots. An interrupted run resumes.")] = Path("papers"),
-    only: Annotated[str | None, Option(help="One paper: prompt or gapscn.")] = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-) -> None:
-    """Redo both papers' figures and tables, and judge their claims."""
-    from psilink.lab.reproduce.plan import BUDGETS, all_runs
-    from psilink.lab.reproduce.report import write_report
-
-    if budget not in BUDGETS or only not in (None, "prompt", "gapscn"):
-        raise InputError(f"the budget is one of {', '.join(BUDGETS)}, and --only is prompt or gapscn")
-    runs, halves = ([run for run in each if only in (None, run.paper)] for each in all_runs(BUDGETS[budget]))
-    points = _run([*runs, *halves], out / ".runs", workers, scheduler)
-    note("timing the paper-size networks")
-    claims = write_report(list(zip(runs, points, strict=False)), list(itertools.chain(*points[len(runs) :])), out)
-    print_table(["claim", "verdict", "measured"], ([row["claim"], row["verdict"], row["measured"]] for row in claims))
-
-
 def _values(words: List, kind: Callable[[str], Value], option: str, default: Sequence[Value]) -> list[Value]:
     try:
         return [kind(word.strip()) for each in words or () for word in each.split(",")] or list(default)
     except ValueError:
         raise InputError(f"{option} takes numbers with commas between them, not {' '.join(words or ())!r}") from None
-
-
-def _run(jobs: Sequence["Job"], store: Path, workers: int | None, scheduler: str | None) -> list[list["Point"]]:
-    from psilink.lab.jobs import run_jobs
-
-    with progress_bar() as bar:
-        task = bar.add_task("running", total=len(jobs))
-        return run_jobs(jobs, store, workers, scheduler, lambda: bar.advance(task))
 
 
 def _print_results(results: "Results") -> None:
@@ -174,24 +122,12 @@ def _print_results(results: "Results") -> None:
     def score(point: "Point", name: str) -> str:
         return f"{point.scores[name].value:.2f}" if name in point.scores else ""
 
+    def needed(row: dict[str, object]) -> str:
+        return f"{row['symbols']:.0f}" if row["symbols"] else f"over {row['longest_tried']}"
+
     columns = {"gain_loss_db": "loss dB", "tail_loss_db": "tail dB", "nmse_db": "NMSE dB", "state_error_rate": "errors"}
-    print_table(
-        ["codec", "link", "symbols", *columns.values()],
-        (
-            [point.series, link(vars(point)), str(point.symbols), *(score(point, name) for name in columns)]
-            for point in results.points
-        ),
-    )
-    print_table(
-        ["codec", "link", "target dB", "symbols needed"],
-        (
-            [
-                row["series"],
-                link(row),
-                f"{row['target_db']:g}",
-                f"{row['symbols']:.0f}" if row["symbols"] else f"over {row['longest_tried']}",
-            ]
-            for row in results.tables["symbols_needed"]
-            if row["score"] == "gain_loss_db"
-        ),
-    )
+    rows = ([x.series, link(vars(x)), str(x.symbols), *(score(x, name) for name in columns)] for x in results.points)
+    print_table(["codec", "link", "symbols", *columns.values()], rows)
+    needs = (row for row in results.tables["symbols_needed"] if row["score"] == "gain_loss_db")
+    rows = ([row["series"], link(row), f"{row['target_db']:g}", needed(row)] for row in needs)
+    print_table(["codec", "link", "target dB", "symbols needed"], rows)

@@ -7,10 +7,10 @@ import numpy as np
 
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
-from shared.beam_fit import MIN_BEND_ADVANTAGE, Beams, Fit
-from shared.beam_list import BeamFormat, formats_of, nearest_states
-from shared.corrections import encode_corrections
-from shared.packets import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
+from shared.beams.fit import MIN_BEND_ADVANTAGE, Beams, Fit
+from shared.beams.lists import BeamFormat, formats_of, nearest_states
+from shared.packets.corrections import encode_corrections
+from shared.packets.format import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
 from shared.surface import Surface
 
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops

@@ -13,9 +13,9 @@ from typing import BinaryIO
 import numpy as np
 
 from shared.arrays import Integers, States
-from shared.beam_list import BeamFormat, from_bits, to_bits
-from shared.corrections import Corrections, decode_corrections
+from shared.beams.lists import BeamFormat, from_bits, to_bits
 from shared.errors import InputError
+from shared.packets.corrections import Corrections, decode_corrections
 from shared.surface import MAX_ELEMENTS, Surface
 
 VERSION = 1

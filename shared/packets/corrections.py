@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shared.arrays import Integers, States
-from shared.beam_list import TURN_BITS, unit_vectors
+from shared.beams.lists import TURN_BITS, unit_vectors
 from shared.surface import Surface
 
 FLOORS = (4, 64, 256, 1024)  # the least weight of a state, beside the likeliest one's 65,536

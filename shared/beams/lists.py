@@ -9,9 +9,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from shared.aperture import BEND_TERMS, aperture_of
 from shared.arrays import Integers, States
-from shared.beam_fit import Beams
+from shared.beams.aperture import BEND_TERMS, aperture_of
+from shared.beams.fit import Beams
 from shared.surface import Surface
 
 PRECISIONS = 4

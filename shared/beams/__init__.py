@@ -1,0 +1,1 @@
+"""Maps as a few beams: fitting them, and laying them out in frames and in lists."""
