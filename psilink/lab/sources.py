@@ -9,6 +9,7 @@ import numpy as np
 from shared.arrays import States
 from shared.errors import InputError
 from shared.scenarios import generate
+from shared.stacks import batches
 from shared.surface import Surface
 
 VALIDATION_BATCHES = 16
@@ -78,16 +79,16 @@ class FileSource(MapSource):
     surface: Surface
 
     def __init__(self, states: States, surface: Surface) -> None:
-        distinct = np.unique(states, axis=0)
+        digests = (hashlib.sha256(one.tobytes()).digest()[:16] for batch in batches(states) for one in batch)
+        keys, distinct = np.unique(np.fromiter(digests, "S16"), return_index=True)  # so, in a scattered order
         if len(distinct) < 2:
             raise InputError("training needs at least two different maps, since some are kept for validation")
-        self.label = f"{len(states)} maps {surface} sha256:{hashlib.sha256(distinct.data).hexdigest()[:16]}"
-        self.surface = surface
-        np.random.default_rng(0).shuffle(distinct)
+        self.label = f"{len(states)} maps {surface} sha256:{hashlib.sha256(keys.tobytes()).hexdigest()[:16]}"
+        self.surface, self._states = surface, states
         self._held_out, self._training = np.split(distinct, [max(int(VALIDATION_SHARE * len(distinct)), 1)])
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[States, Surface]:
-        return rng.choice(self._training, count), self.surface
+        return self._states[rng.choice(self._training, count)], self.surface
 
     def validation(self, count: int, rng: np.random.Generator) -> Iterator[tuple[States, Surface]]:
-        return ((rng.choice(self._held_out, count), self.surface) for _ in range(VALIDATION_BATCHES))
+        return ((self._states[rng.choice(self._held_out, count)], self.surface) for _ in range(VALIDATION_BATCHES))
