@@ -1,19 +1,25 @@
 #!/usr/bin/env bash
-# Makes every file in this folder. It takes about two CPU hours, and resumes if interrupted.
+# Makes every file in this folder, and resumes if interrupted. `networks` needs a GPU, and the rest
+# about two CPU hours.
 #   results/make.sh STEP...    steps: networks compare ablate plots papers
 # RAYTRACED names the folder of raytraced-16x16-4bit.npy and raytraced-16x16-channels.npy (docs/results.md).
 set -euo pipefail
 cd "$(dirname "$0")"
 
+network() {
+    local folder=networks/$1
+    shift
+    [ -e "$folder/manifest.json" ] || psilink train "$@" --size paper --learning-rate 0.0005 --device cuda --out "$folder"
+}
+
 networks() {
     for codec in gapscn s-gapscn; do
         for bits_per_symbol in 2 4 8; do
-            folder=networks/$codec-$bits_per_symbol rate=0.004
-            [ "$folder" != networks/gapscn-8 ] || rate=0.0015 # the deepest one diverges at the usual rate
-            [ -e "$folder/manifest.json" ] || psilink train --codec $codec --cr 1/$bits_per_symbol \
-                --snr 15 15 --channel rayleigh --steps 700 --batch 16 --learning-rate $rate --out "$folder"
+            network $codec-$bits_per_symbol --codec $codec --cr 1/$bits_per_symbol \
+                --snr 15 15 --channel rayleigh --steps 8000 --batch 128
         done
     done
+    network prompt --codec prompt --snr 5 25 --steps 18000 --batch 256
 }
 
 compare_on() {
@@ -21,8 +27,12 @@ compare_on() {
     shift
     [ -e "$name-short.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-short.json" \
         --codec beam,beam-list,kronecker,codebook --symbols 12,16,20,26,36,52,72,128
-    [ -e "$name-long.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-long.json" --model networks \
-        --codec low-rank,per-element,analog,packed,prompt,gapscn,s-gapscn --symbols 64,128,192,256,320,448
+    [ -e "$name-long.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-long.json" \
+        --codec low-rank,per-element,analog,packed --symbols 64,128,192,256,320,448
+    [ -e "$name-prompt.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-prompt.json" \
+        --codec prompt --symbols 26,36,52,72,128,192,256
+    [ -e "$name-networks.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-networks.json" --model networks \
+        --codec prompt,gapscn,s-gapscn --symbols 26,36,52,72,128,192,256
 }
 
 compare() {
@@ -39,7 +49,7 @@ ablate() {
 }
 
 plots() {
-    local files=({multipath,raytraced}-{short,long}.json)
+    local files=({multipath,raytraced}-{short,long,prompt,networks}.json)
     psilink plot "${files[@]}" --where fading=fast --where snr_db=15 --out headline.png
     psilink plot "${files[@]}" --where fading=fast --where snr_db=15 --y power_loss_db --out received-power.png
     psilink plot "${files[@]}" --where fading=fast --where snr_db=10 --out worse-than-believed.png
