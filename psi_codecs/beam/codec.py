@@ -62,7 +62,7 @@ class BeamCodec(LearnedCodec):
 
     @classmethod
     def recipe(cls, request: ModelRequest) -> Recipe:
-        return Recipe(steps=6000, batch=20, learning_rate=4e-3)
+        return Recipe(steps=10_000, batch=20, learning_rate=4e-3)
 
     def graphs(self) -> Iterator[Graph]:
         for tier, decoder in zip(self.config.tiers, self.decoders, strict=True):
@@ -129,7 +129,7 @@ class BeamCodec(LearnedCodec):
 
 
 def _random_length(surface: Surface, rng: np.random.Generator) -> int:
-    low, high = (8, 140) if rng.random() < 0.88 else (1, 4096)
+    low, high = (8, 260) if rng.random() < 0.9 else (1, 4096)
     return min(round(math.exp(rng.uniform(math.log(low), math.log(high)))), MAX_RATE * surface.elements)
 
 

@@ -26,9 +26,6 @@ from shared.surface import Surface
 PROMPT_SIZE = 14
 PROMPT_WIDTH = 64
 NOISELESS_SNR_DB = 40.0  # more changes nothing
-# With 1 or 2 bits and many beams, the ViT forecasts as little as half of the link's real loss in dB.
-# This much more for each beam past the third makes rate control meet its target on generated maps.
-FEW_STATES_CAUTION = 0.08
 
 
 class BeamEncoder(Encoder):
@@ -142,8 +139,6 @@ class BeamDraft(ForecastingDraft):
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
         logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(maps), 1))
         shares = logits.sigmoid().numpy().reshape(len(maps), len(lengths), tokens)
-        if candidates.surface.bits <= 2:
-            shares **= 1 + FEW_STATES_CAUTION * np.array([[max(tier.beams - 3, 0)] for tier in tiers])
         forecasts: Floats = clean[..., :tokens] * shares
         return forecasts
 
