@@ -96,7 +96,7 @@ def start_up(counts, bs, http_port):
 
 
 def calls(counts, bs, http_port):
-    counts = [1, counts[1] // 10, *counts[1:2]]
+    counts = [1, counts[1] // 10, counts[1]]
     table("ms a map", *(f"{count:,} a call" for count in counts))
     with psilink.Client(bs) as client:
         for interface, sender in (("Python", psilink.Simulator()), ("gRPC", client)):
@@ -116,7 +116,7 @@ def shapes(counts, bs, http_port):
 
 
 def commands(counts, bs, http_port):
-    table("command", *(f"{count:,} maps" for count in counts))
+    table("command", *(f"N = {count:,}" for count in counts))
     for words in (
         f"generate twohop --bits {BITS} --count {{n}} --out {{n}}.npy",
         f"simulate {{n}}.npy --bits {BITS} --out out.npy",
@@ -129,7 +129,7 @@ def commands(counts, bs, http_port):
 
 
 def files(counts, bs, http_port):
-    table("`convert`", *(f"{count:,} maps" for count in counts))
+    table("`convert`", *(f"N = {count:,}" for count in counts))
     for count in counts:
         np.save(f"{count}.npy", maps(count))
         np.save(f"{count}-1bit.npy", maps(count) >> (BITS - 1))
@@ -140,15 +140,15 @@ def files(counts, bs, http_port):
 
 
 def lab(counts, bs, http_port):
-    table("`train`, with the export", "30 steps", "300 steps")
+    table("`train`, with the export", "10 steps", "100 steps")
     for options in (
         "prompt --shape 4x4",
         "prompt --shape 13x19",
-        "prompt --shape 128x128",
+        "prompt --shape 50x70",
         "s-gapscn --shape 8x8",
         "beam",
     ):
-        runs = (f"train --codec {options} --steps {steps} --out {tempfile.mkdtemp(dir='.')}" for steps in (30, 300))
+        runs = (f"train --codec {options} --steps {steps} --out {tempfile.mkdtemp(dir='.')}" for steps in (10, 100))
         row(f"`--codec {options}`", *map(command, runs))
     table("`evaluate`, one point", "100 frames", "1,000 frames")
     for codec, symbols in (("beam", 52), ("packed", 256), ("beam-list", 52), ("kronecker", 128), ("per-element", 320)):

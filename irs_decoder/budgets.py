@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shared.errors import InputError
 
-SPARE_MIB = 5.0  # beside any estimate: for the servers, and for library code that is paged in
+SPARE_MIB = 8.0  # beside any estimate: for the servers, and for library code that is paged in
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from shared.frame import Frame, Header
 from shared.outcomes import NotApplied, Outcome
 
 PRELOADED_FILE_BYTES = 100_000
+MAX_SIZES_A_GRAPH = 64  # then it is loaded afresh, which frees what it kept for each
 
 GraphKey = tuple[str, str]  # a model's id, and one of its files
 
@@ -80,10 +81,11 @@ class Decoders:
 
     def _bind(self, header: Header) -> BoundGraph:
         key = self._graph_key(header)
-        graph = self._graphs.pop(key, None)  # so that making room spares it
-        if is_new := graph is None:
+        if key in self._graphs and len(self._graphs[key].sizes_seen) > MAX_SIZES_A_GRAPH:
+            self._forget_graph(key)
+        if is_new := key not in self._graphs:
             self._make_room_to_load(key)
-        graph = graph or self._load(key)
+        graph = self._load(key) if is_new else self._graphs.pop(key)  # out of the list, so that making room spares it
         try:
             if self._budget_mib < math.inf:
                 self.make_room(header.surface, graph.frame_mib(header))

@@ -9,6 +9,7 @@ from shared.arrays import Floats, States
 from shared.decoder_inputs import PER_FRAME, PER_STREAM, ReadFile, stream_inputs, table_groups
 from shared.errors import InputError
 from shared.frame import Frame, Header
+from shared.surface import Surface
 
 # isort: split
 import onnxruntime  # after `shared`, which turns its telemetry off
@@ -22,8 +23,8 @@ class OnnxGraph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Both of these keep memory for every shape ever seen.
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = False  # it never shrinks
+        self.sizes_seen: set[tuple[Surface, int]] = set()  # ONNX Runtime keeps a plan of its memory for each
         options.log_severity_level = 3
         self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self.inputs: list[str] = [each.name for each in self.session.get_inputs()]
@@ -37,6 +38,7 @@ class OnnxGraph:
         return in_tables_mib or network_frame_mib(header.surface.elements)
 
     def bind(self, header: Header) -> "BoundGraph":
+        self.sizes_seen.add((header.surface, header.symbols))
         return BoundGraph(self, header)
 
 

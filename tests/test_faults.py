@@ -15,7 +15,7 @@ import pytest
 from helpers import eventually, http_call
 
 from irs_decoder.controller import Controller
-from irs_decoder.decoder import Decoders
+from irs_decoder.decoder import MAX_SIZES_A_GRAPH, Decoders
 from irs_decoder.drivers.virtual import VirtualSurface
 from psilink import Client, InputError, NodeError, NotApplied, compress
 from psilink.testbed import free_ports, node, wait_until_ready
@@ -228,3 +228,13 @@ def test_up_serves_sixteen_surfaces_and_ctrl_c_leaves_no_orphan(maps):
     assert process.returncode == 0
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def test_a_graph_does_not_keep_memory_for_every_length_that_it_has_seen(simulator, maps):
+    states = maps("uniform", 1, (8, 8))
+    first = simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states
+    for symbols in range(1, 2 * MAX_SIZES_A_GRAPH):
+        simulator.send(states, bits=4, codec="packed", symbols=symbols)
+    graphs = simulator._controller._decoders._graphs.values()
+    assert max(len(graph.sizes_seen) for graph in graphs) <= MAX_SIZES_A_GRAPH + 1
+    assert (simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states == first).all()
