@@ -16,7 +16,6 @@ from shared.delivery import PACKET_CODEC, Receipt
 from shared.frame import Frame
 from shared.link import keyed_draw
 
-AIM = 0.94  # of the target in dB, since the best of many forecasts errs on the hopeful side
 RESEND_MARGIN_DB = 2.0
 RESEND_GROWTH = 1.5
 MAX_FRAMES = 8
@@ -43,7 +42,7 @@ class Transmission:
     def __init__(self, offers: Sequence[Offer], plan: Plan, courier: Courier) -> None:
         self._offers, self._plan, self._courier = offers, plan, courier
         self._target_db = plan.options.target_loss_db
-        self._control = RateControl(offers, plan.lengths, 10 ** (-AIM * (self._target_db or 0) / 10))
+        self._control = RateControl(offers, plan.lengths, 10 ** (-(self._target_db or 0) / 10))
 
     def run(self) -> Iterator[tuple[States, Receipt]]:
         """Deliver the maps strictly in order, so that the surface ends on the last of them."""

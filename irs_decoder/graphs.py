@@ -20,11 +20,11 @@ class OnnxGraph:
 
     def __init__(self, model: bytes, read: ReadFile) -> None:
         self.read = read
+        self.sizes_seen: set[tuple[Surface, int]] = set()  # ONNX Runtime keeps a plan of its memory for each
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # it never shrinks
-        self.sizes_seen: set[tuple[Surface, int]] = set()  # ONNX Runtime keeps a plan of its memory for each
         options.log_severity_level = 3
         self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self.inputs: list[str] = [each.name for each in self.session.get_inputs()]

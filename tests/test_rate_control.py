@@ -65,7 +65,7 @@ def test_defaults_pick_a_codec_and_length_for_each_map(simulator, maps):
 
 @pytest.mark.parametrize("bits", [1, 2])
 def test_long_frames_meet_the_target_on_surfaces_with_few_states(simulator, maps, bits):
-    assert simulator.send(maps("twohop", 60, (20, 20), bits), bits=bits, seed=0).gain_loss_db < 1
+    assert simulator.send(maps("twohop", 300, (20, 20), bits), bits=bits, seed=0).gain_loss_db < 1
 
 
 def test_random_one_bit_maps_arrive_within_one_decibel(simulator, maps):

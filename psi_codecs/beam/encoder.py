@@ -26,6 +26,9 @@ from shared.surface import Surface
 PROMPT_SIZE = 14
 PROMPT_WIDTH = 64
 NOISELESS_SNR_DB = 40.0  # more changes nothing
+# The best of many forecasts errs on the hopeful side, and more so on 1 or 2 bits. Its loss in dB is
+# raised by this much, with which rate control meets its target on generated maps.
+CAUTION, CAUTION_WITH_FEW_STATES = 1.064, 1.136
 
 
 class BeamEncoder(Encoder):
@@ -103,7 +106,8 @@ class BeamDraft(ForecastingDraft):
         forecasts = self.forecasts(maps, lengths)
         for length, best in zip(lengths, forecasts.argmax(axis=2).T, strict=True):
             self._best.setdefault(length, np.full(len(self.candidates.gains), -1))[maps] = best
-        gains: Floats = forecasts.max(axis=2)
+        caution = CAUTION if self.candidates.surface.bits > 2 else CAUTION_WITH_FEW_STATES
+        gains: Floats = forecasts.max(axis=2) ** caution
         return gains
 
     def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
@@ -131,11 +135,11 @@ class BeamDraft(ForecastingDraft):
     def forecasts(self, maps: Integers, lengths: Sequence[int]) -> Floats:
         """The expected gain [n, R, T] of each candidate of maps [n] at R lengths; 0 where it cannot go."""
         encoder, candidates = self._encoder, self.candidates
-        clean, tiers = self._clean_gains(maps, lengths), [encoder.config.tier_at(length) for length in lengths]
+        clean = self._clean_gains(maps, lengths)
         tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
         features = candidates.features[maps, None, :tokens].repeat(len(lengths), axis=1)
         # A short frame's forecast must not depend on whether a longer one has had the bends fitted.
-        features[:, [not tier.bends for tier in tiers], :BENT_BEAMS] = 0
+        features[:, [not encoder.config.tier_at(length).bends for length in lengths], :BENT_BEAMS] = 0
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
         logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(maps), 1))
         shares = logits.sigmoid().numpy().reshape(len(maps), len(lengths), tokens)

@@ -79,7 +79,7 @@ def train(
         source.surface, choose(Size, size), choose(Objective, objective), prompts, variant, bits_per_symbol
     )
     use_threads(threads)
-    torch.backends.cuda.matmul.fp32_precision = "tf32"  # several times faster on a GPU, and enough to train
+    torch.backends.cuda.matmul.fp32_precision = "tf32"  # a GPU's tensor cores; precise enough to train
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()

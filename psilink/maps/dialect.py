@@ -37,7 +37,7 @@ class Dialect:
         return cls(delimiter, margin + has_labels, min(wide) if has_corner else None, width)
 
     def values(self, number: int, line: str) -> list[Any] | None:
-        """A row's numbers; none for a blank line, and None for a title."""
+        """A row's numbers; an empty list for a blank line, and None for a title."""
         if number == self.header_line:
             return None
         if "_" not in line:  # which Python would take for a digit separator

@@ -60,9 +60,9 @@ def check_is_one_map(values: NDArray[Any], only_tables: bool, matlab: bool) -> N
     rows, cols = values.shape
     if values.size > MAX_ELEMENTS and rows != cols:
         raise InputError(f"a table of {rows}x{cols} is too large for one map: if it holds several, give --shape")
-    flat_side = _flat_side(rows, cols, only_tables) or (
-        _flat_side(cols, rows, only_tables) if matlab or cols == 1 else 0
-    )
+    flat_side = _flat_side(rows, cols, only_tables)
+    if matlab or cols == 1:  # where a flat map may be a column
+        flat_side = flat_side or _flat_side(cols, rows, only_tables)
     is_stacked = only_tables and cols >= 8 and rows > 2 * cols and rows % cols == 0
     if side := flat_side or cols * is_stacked:
         raise InputError(f"it could be one map or square ones: give --shape {rows}x{cols} or --shape {side}x{side}")

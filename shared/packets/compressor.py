@@ -51,9 +51,8 @@ class _Search:
             digits = surface.coarse_digits(self._flat[maps], kept_bits)
             rows = self._meeting(maps, (digits << (surface.bits - kept_bits)).astype(np.uint8))
             maps = maps[rows]
-            self.bodies |= {
-                index: RawBody(kept_bits, each) for index, each in zip(maps.tolist(), digits[rows], strict=True)
-            }
+            for index, own in zip(maps.tolist(), digits[rows], strict=True):
+                self.bodies[index] = RawBody(kept_bits, own)
             self._bits[maps] = raw_body_bits(surface, kept_bits)
 
     def try_beams(self, fit: Fit, maps: Integers) -> None:
