@@ -16,6 +16,7 @@ from shared.arrays import States
 from shared.delivery import check_request_size
 from shared.errors import InputError
 from shared.maps.interpret import Reading, interpret
+from shared.maps.layout import from_lists
 from shared.node import NO_TELEMETRY
 from shared.options import SendOptions
 from shared.outcomes import NotApplied, Outcome, Overloaded
@@ -93,10 +94,7 @@ def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
     @app.post("/v1/send", response_model=SendResult)
     def send(body: SendBody) -> JSONResponse:
         """Deliver maps to the surface, in order."""
-        try:
-            values = np.array(body.maps)
-        except ValueError:
-            raise InputError("the rows of maps differ in length") from None
+        values = from_lists(body.maps, "maps")
         maps = interpret(values, Reading(body.bits, body.unit))
         result = send_states(maps.states, maps.surface, body.options(), body.first_index)
         return JSONResponse(result | {"states": result["states"][0]} if values.ndim == 2 else result)

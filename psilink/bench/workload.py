@@ -13,6 +13,7 @@ from irs_decoder.decoder import Decoders
 from psilink.bench.timing import Call
 from shared.arrays import States
 from shared.catalog import Catalog
+from shared.delivery import MAX_REQUEST_ELEMENTS
 from shared.frame import Ack, AnyFrame, Frame
 from shared.options import SendOptions
 from shared.scenarios import generate
@@ -26,7 +27,7 @@ class Workload:
         self, models: Sequence[Path], scenario: str, surface: Surface, options: SendOptions, count: int = MAX_MAPS
     ) -> None:
         self.catalog, self.surface, self.options = Catalog(models), surface, options
-        count = min(count, 4 * 65_536 // surface.elements)
+        count = min(count, MAX_REQUEST_ELEMENTS // surface.elements)
         self.maps = generate(scenario, count, surface, np.random.default_rng(0))
         self.frames: list[Frame] = []
         self._decoders = Decoders(self.catalog)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shared.errors import InputError
+from shared.maps.layout import from_lists
 from shared.maps.units import Unit
 from shared.stacks import batch_size, join
 from shared.surface import MAX_BITS, MIN_ELEMENTS
@@ -64,12 +65,8 @@ def load_mat(path: Path, var: str | None) -> Stored:
 
 def load_json(path: Path, var: str | None) -> Stored:
     content = json.loads(path.read_bytes())
-    arrays = {}
-    for name, member in (content if isinstance(content, dict) else {"maps": content}).items():
-        try:
-            arrays[name] = np.array(member)
-        except ValueError:
-            raise InputError(f"the rows of {name} differ in length") from None
+    members = content if isinstance(content, dict) else {"maps": content}
+    arrays = {name: from_lists(member, name) for name, member in members.items()}
     is_alone = sum(each.ndim > 0 for each in arrays.values()) == 1  # then its fault is worth naming
     numeric = {name: each.shape for name, each in arrays.items() if each.dtype.kind in "biuf" or is_alone}
     return _pick(numeric, var, arrays.__getitem__)

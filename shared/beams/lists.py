@@ -77,6 +77,11 @@ class BeamFormat:
     def _bend_step(self) -> int:
         return 1 << (TURN_BITS - 4 - self.precision)
 
+    @cached_property
+    def _no_bend(self) -> Integers:
+        """The numbers [7] that stand for a bend of zero: the middle of each one's range."""
+        return np.array([(1 << width) // 2 for width in self.widths[-BEND_TERMS:]])
+
     def quantise(self, fitted: Beams) -> Integers:
         """N maps' fitted beams -> the numbers [N, len(widths)] that stand for them."""
         aperture, count = aperture_of(self.surface.shape), len(fitted.amplitude)
@@ -93,9 +98,8 @@ class BeamFormat:
         numbers: Integers = (np.dstack([attenuation, phase, slopes]).astype(np.int64) % levels).reshape(count, -1)
         if not self.bent:
             return numbers
-        half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
         steps = np.rint(fitted.bend / math.tau * (1 << TURN_BITS) / self._bend_step).astype(np.int64)
-        return np.hstack([numbers, np.clip(steps + half, 0, np.maximum(2 * half - 1, 0))])
+        return np.hstack([numbers, np.clip(steps + self._no_bend, 0, np.maximum(2 * self._no_bend - 1, 0))])
 
     def field(self, numbers: Integers) -> Integers:
         """The beams' sum [N, M, 2], as real and imaginary parts. The first beam has amplitude 2^22."""
@@ -119,8 +123,7 @@ class BeamFormat:
     def _bend_turns(self, numbers: Integers) -> Integers:
         """The bend's phase [N, M], in 2^-24 of a turn."""
         terms = np.rint(aperture_of(self.surface.shape).basis[3:] * 1024).astype(float)
-        half = (1 << np.array(self.widths[-BEND_TERMS:])) // 2
-        exact = (numbers[:, -BEND_TERMS:] - half) @ terms  # whole numbers, far below 2^53
+        exact = (numbers[:, -BEND_TERMS:] - self._no_bend) @ terms  # whole numbers, far below 2^53
         turns: Integers = exact.astype(np.int32) * np.int32(self._bend_step // 1024)
         return turns
 

@@ -20,6 +20,14 @@ class Order(StrEnum):
     COLUMN = "column"
 
 
+def from_lists(nested: object, name: str) -> NDArray[Any]:
+    """JSON's nested lists as an array."""
+    try:
+        return np.array(nested)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+
+
 def to_stack(
     values: NDArray[Any], shape: tuple[int, int] | None, order: str | None, matlab: bool
 ) -> tuple[NDArray[Any], str]:

@@ -59,19 +59,19 @@ def infer_unit(values: NDArray[Any], bits: int | None) -> Unit:
     """The one plausible unit of finite maps [N, H, W]."""
     if values.dtype.kind == "c":
         return Unit.PHASOR
-    if values.dtype.kind != "f" or all(map(_are_whole, batches(values))):
-        return _unit_of_whole_numbers(values, bits)
     low, high = extent(values)
+    if values.dtype.kind != "f" or all(map(_are_whole, batches(values))):
+        return _unit_of_whole_numbers(values, low, high, bits)
     if grid_bits(values, Unit.RAD) <= TELLING_BITS:
         return Unit.RAD
     if max(-low, high) <= math.tau + GRID_TOLERANCE_RAD:
         in_sixteenths = all(_are_whole(16 * batch) for batch in batches(values))
-        if in_sixteenths or _wrap_in(Unit.TURN, values) or _wrap_in(Unit.PI, values):
+        if in_sixteenths or _wrap_in(Unit.TURN, values, low, high) or _wrap_in(Unit.PI, values, low, high):
             raise InputError(
                 f"values from {low:g} to {high:g} could be in radians, pi or turns: give --unit rad, pi or turn"
             )
         return Unit.RAD
-    if grid_bits(values, Unit.DEG) <= TELLING_BITS or _wrap_in(Unit.DEG, values):
+    if grid_bits(values, Unit.DEG) <= TELLING_BITS or _wrap_in(Unit.DEG, values, low, high):
         return Unit.DEG
     raise InputError(f"values from {low:g} to {high:g} could be radians or degrees: give --unit rad or --unit deg")
 
@@ -80,8 +80,7 @@ def _are_whole(values: NDArray[Any], tolerance: float = 0) -> bool:
     return bool(np.abs(values - np.rint(values)).max() <= tolerance)
 
 
-def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
-    low, high = extent(values)
+def _unit_of_whole_numbers(values: NDArray[Any], low: float, high: float, bits: int | None) -> Unit:
     if low == high == 1 and values.dtype.kind not in "ub":
         raise InputError(
             "every value is 1, which could be state 1 or the phasor +1: give --unit state or --unit phasor"
@@ -95,7 +94,7 @@ def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
         return Unit.DEG
     if could_be_states:
         return Unit.STATE
-    if (low < 0 or high > 2**MAX_BITS) and _wrap_in(Unit.DEG, values):
+    if (low < 0 or high > 2**MAX_BITS) and _wrap_in(Unit.DEG, values, low, high):
         no_states = sum(np.count_nonzero((batch < 0) | (batch >= 2**MAX_BITS)) for batch in batches(values))
         if no_states > TELLING_SHARE * values.size:
             return Unit.DEG
@@ -107,8 +106,8 @@ def _unit_of_whole_numbers(values: NDArray[Any], bits: int | None) -> Unit:
     )
 
 
-def _wrap_in(unit: Unit, values: NDArray[Any]) -> bool:
+def _wrap_in(unit: Unit, values: NDArray[Any], low: float, high: float) -> bool:
     """Within one turn of this unit, with a leap of over half of it between neighbours."""
-    (low, high), turn = extent(values), FULL_TURN[unit]
+    turn = FULL_TURN[unit]
     leaps = (np.abs(np.diff(x.astype(float), axis=axis)).max(initial=0) for x in batches(values) for axis in (1, 2))
     return max(-low, high, high - low) <= turn and any(leap > turn / 2 for leap in leaps)

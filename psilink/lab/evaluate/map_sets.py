@@ -95,6 +95,7 @@ class StoredMaps(MapSet):
 
     def __init__(self, name: str, states: States, surface: Surface, cascaded: Complexes | None = None) -> None:
         self._name, self._states, self._cascaded = name, states, cascaded
+        self._peak = 1 if cascaded is None else max(np.abs(h).max() for h in batches(cascaded))
         self.surface, self.count = surface, len(states)
 
     @classmethod
@@ -116,9 +117,8 @@ class StoredMaps(MapSet):
     def batches(self) -> Iterator[Batch]:
         if self._cascaded is None:
             return (Batch(states, None) for states in batches(self._states))
-        peak = max(np.abs(h).max() for h in batches(self._cascaded))
         pairs = zip(batches(self._states), batches(self._cascaded), strict=True)
-        return (Batch(states, Channels.cascaded(h / peak)) for states, h in pairs)
+        return (Batch(states, Channels.cascaded(h / self._peak)) for states, h in pairs)
 
 
 def _read_channels(path: Path, states: States) -> Complexes:
