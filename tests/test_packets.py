@@ -1,7 +1,3 @@
-import hashlib
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +9,6 @@ from psilink import InputError, compress, decompress
 from shared import scores
 from shared.beams.lists import TURN_BITS, nearest_states, unit_vectors
 from shared.surface import Surface
-
-STORED = Path(__file__).with_name("stored")
 
 
 @given(
@@ -54,14 +48,6 @@ def test_any_flipped_bit_or_lost_byte_is_refused(maps, lossless):
 def test_noise_is_refused(tail):
     with pytest.raises(InputError):
         decompress(b"\x2d" + tail)
-
-
-def test_stored_version_1_packets_decode_to_the_same_states_without_torch():
-    stored = json.loads((STORED / "packets-v1.json").read_text())
-    for packet, digest in stored.items():
-        assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
-    code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @given(bits=st.integers(1, 8), seed=st.integers(0, 99))

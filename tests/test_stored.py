@@ -1,0 +1,48 @@
+"""What release 0.1.0 stored opens, and decodes as it did. That release made every file in stored/release-0.1.0."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from psilink import decompress
+from psilink.lab.results import Results
+from psilink.lab.schemes.base import Setup
+from psilink.lab.schemes.bundled import Bundled
+from shared.catalog import Catalog
+from shared.link import Link
+from shared.surface import Surface
+
+STORED = Path(__file__).parent / "stored/release-0.1.0"
+CASES = json.loads((STORED / "frames.json").read_text())
+
+
+@pytest.mark.parametrize("number", range(len(CASES)), ids=[f"{x['bundle']}-{x['symbols']}" for x in CASES])
+def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
+    case, surface = CASES[number], Surface(*CASES[number]["surface"])
+    with np.load(STORED / "frames.npz") as arrays:
+        maps, sent, received, reliability, decoded = (
+            arrays[f"{number}/{name}"] for name in ("maps", "sent", "received", "reliability", "decoded")
+        )
+    codec = Bundled(Catalog([STORED / "bundles" / case["bundle"]]), case["codec"], surface)
+    settings = Setup(surface, case["symbols"], Link(case["snr_db"]), case["objective"])
+    # Another CPU may round an element on a boundary the other way.
+    assert (codec.decode(received, reliability, settings) == decoded).mean() > 0.995
+    assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3
+
+
+def test_stored_packets_decode_to_the_same_states_without_torch():
+    for packet, digest in json.loads((STORED / "packets.json").read_text()).items():
+        assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
+    code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_stored_result_file_opens_whole(psilink):
+    path = STORED / "results.json"
+    assert Results.read(path).model_dump(mode="json", exclude_none=True) == json.loads(path.read_text())
+    assert psilink("plot", path, "--out stored.png").returncode == 0
