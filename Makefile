@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 stubs: install
-	$(BIN)/python -m grpc_tools.protoc -Ishared/rpc=proto \
+	$(BIN)/python -m grpc_tools.protoc -Ishared/serving/rpc=proto \
 		--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc \
 		--python_out=$(STUBS_OUT) --grpc_python_out=$(STUBS_OUT) \
 		--mypy_out=quiet:$(STUBS_OUT) --mypy_grpc_out=quiet:$(STUBS_OUT) proto/*.proto

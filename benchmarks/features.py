@@ -18,10 +18,10 @@ import numpy as np
 
 import psilink
 from psi_codecs.cpu import use_threads
-from psilink.maps.writers import WRITERS
+from psilink.files.writers import WRITERS
 from psilink.testbed import free_ports, running_nodes
 from shared.delivery import MAX_REQUEST_MAPS
-from shared.scenarios import generate
+from shared.maps.scenarios import generate
 from shared.surface import Surface
 
 BITS = 3

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from shared.delivery import StageTimes
-from shared.frame import Ack, AnyFrame
+from shared.link.frames import Ack, AnyFrame
+from shared.link.outcomes import NotApplied, Outcome
 from shared.options import SendOptions
-from shared.outcomes import NotApplied, Outcome
 from shared.surface import Surface
 
 MAX_COPIES = 200  # at the highest drop rate, all of them are lost once in a billion maps

@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from shared.arrays import States
 from shared.delivery import Delivery, StageTimes
-from shared.node import LATENCY_BUCKETS_S, log
-from shared.outcomes import Outcome
+from shared.link.outcomes import Outcome
 from shared.scores import decibels
+from shared.serving.node import LATENCY_BUCKETS_S, log
 from shared.surface import Surface
 
 HISTORY_LENGTH = 300

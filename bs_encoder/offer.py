@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bs_encoder.plan import Plan
-from psi_codecs.base import Draft, ForecastingDraft
+from psi_codecs.model import Draft, ForecastingDraft
 from shared import scores
 from shared.arrays import Floats, Integers, States
-from shared.bundle import Bundle
-from shared.frame import Frame, Header
-from shared.link import keyed_draw
+from shared.link.channel import keyed_draw
+from shared.link.frames import Frame, Header
+from shared.models.bundle import Bundle
 
 REHEARSALS = 8
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from psi_codecs.registry import codec_class
-from shared.bundle import Bundle
-from shared.catalog import Catalog
 from shared.errors import InputError
+from shared.link.rate import CHOICE_SYMBOLS, ladder, symbols_at_rate
+from shared.models.bundle import Bundle
+from shared.models.catalog import Catalog
 from shared.options import AUTO_CODEC, SendOptions
-from shared.rate import CHOICE_SYMBOLS, ladder, symbols_at_rate
 from shared.surface import Surface
 
 

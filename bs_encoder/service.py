@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 
-from bs_encoder.dispatcher import MAX_REQUESTS_PER_SURFACE, Dispatcher
-from bs_encoder.grpc_api import BaseStationService
-from bs_encoder.http_api import http_app
-from bs_encoder.irs_link import IrsLink
-from bs_encoder.live_page import describe_surfaces
+from bs_encoder.api.grpc_service import BaseStationService
+from bs_encoder.api.http_routes import http_app
+from bs_encoder.api.live_page import describe_surfaces
+from bs_encoder.irs_connection import IrsLink
 from bs_encoder.monitor import Monitor
+from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Dispatcher
 from bs_encoder.station import BaseStation
 from shared.arrays import States
-from shared.catalog import Catalog
-from shared.frame import Frame
-from shared.node import Node, log
-from shared.rpc import base_station_pb2, base_station_pb2_grpc
-from shared.tls import Listening
+from shared.link.frames import Frame
+from shared.models.catalog import Catalog
+from shared.serving.node import Node, log
+from shared.serving.rpc import base_station_pb2, base_station_pb2_grpc
+from shared.serving.tls import Listening
 
 SPARE_CALLS = 52  # for idle streams and health checks, however full the surfaces' queues are
 

@@ -8,15 +8,15 @@ from bs_encoder.courier import Courier, Irs
 from bs_encoder.offer import Offer
 from bs_encoder.plan import Plan
 from bs_encoder.transmission import Transmission, deliver_packets
-from psi_codecs.base import Encoder
+from psi_codecs.model import Encoder
+from psi_codecs.packets.compressor import compress
 from psi_codecs.registry import load_encoder
 from shared.arrays import States
-from shared.bundle import Bundle
-from shared.catalog import Catalog
 from shared.delivery import Delivery, Receipt
-from shared.frame import Frame
-from shared.outcomes import NotApplied
-from shared.packets.compressor import compress
+from shared.link.frames import Frame
+from shared.link.outcomes import NotApplied
+from shared.models.bundle import Bundle
+from shared.models.catalog import Catalog
 
 
 class BaseStation:

@@ -13,8 +13,8 @@ from bs_encoder.rate_control import Choices, RateControl
 from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.delivery import PACKET_CODEC, Receipt
-from shared.frame import Frame
-from shared.link import keyed_draw
+from shared.link.channel import keyed_draw
+from shared.link.frames import Frame
 
 RESEND_MARGIN_DB = 2.0
 RESEND_GROWTH = 1.5

@@ -9,13 +9,13 @@ import numpy as np
 from cachetools import LRUCache
 
 from irs_decoder.budgets import packet_mib
-from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
+from irs_decoder.runtime import Decoders
+from psi_codecs.packets.format import Packet
 from shared.arrays import States
 from shared.errors import InputError
-from shared.frame import Ack, AnyFrame
-from shared.outcomes import NotApplied, Outcome
-from shared.packets.format import Packet
+from shared.link.frames import Ack, AnyFrame
+from shared.link.outcomes import NotApplied, Outcome
 from shared.surface import Surface
 
 REMEMBERED_SESSIONS = 64

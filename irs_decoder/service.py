@@ -12,17 +12,17 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from irs_decoder.budgets import Budgets, network_frame_mib
 from irs_decoder.controller import Controller
-from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.memory import memory_mib, peak_memory_mib
-from shared.beams.sampling import sampling_order
-from shared.catalog import Catalog
+from irs_decoder.runtime import Decoders
+from psi_codecs.beam.sampling import sampling_order
 from shared.errors import InputError
-from shared.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
-from shared.outcomes import NotApplied, Outcome
-from shared.rpc import irs_pb2, irs_pb2_grpc
-from shared.rpc.control_link import read_frame
-from shared.tls import Listening
+from shared.link.outcomes import NotApplied, Outcome
+from shared.models.catalog import Catalog
+from shared.serving.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
+from shared.serving.rpc import irs_pb2, irs_pb2_grpc
+from shared.serving.rpc.frame_messages import read_frame
+from shared.serving.tls import Listening
 
 LATENCY_WINDOW_FRAMES = 1000
 MAX_CALLS = 8

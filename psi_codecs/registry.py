@@ -3,13 +3,13 @@
 import safetensors.torch
 from pydantic import ValidationError
 
-from psi_codecs.base import Codec, Encoder
-from psi_codecs.beam.codec import BeamCodec
-from psi_codecs.gapscn.codec import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
-from psi_codecs.packed.codec import PackedCodec
-from psi_codecs.prompt import PromptCodec
-from shared.bundle import ENCODER_FILE, Bundle
+from psi_codecs.beam.model import BeamCodec
+from psi_codecs.gapscn.model import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
+from psi_codecs.model import Codec, Encoder
+from psi_codecs.packed.model import PackedCodec
+from psi_codecs.prompt.model import PromptCodec
 from shared.errors import InputError
+from shared.models.bundle import ENCODER_FILE, Bundle
 
 CODECS: dict[str, type[Codec]] = {
     codec.name: codec for codec in (PromptCodec, BeamCodec, PackedCodec, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)

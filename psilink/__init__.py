@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from psilink.simulator import Simulator
     from shared.delivery import Delivery
     from shared.errors import InputError, NodeError
-    from shared.outcomes import NotApplied
+    from shared.link.outcomes import NotApplied
 
 __all__ = ["Client", "Delivery", "InputError", "NodeError", "NotApplied", "Simulator", "compress", "decompress"]
 
@@ -26,7 +26,7 @@ _MODULES = {
     "Delivery": "shared.delivery",
     "InputError": "shared.errors",
     "NodeError": "shared.errors",
-    "NotApplied": "shared.outcomes",
+    "NotApplied": "shared.link.outcomes",
 }
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import trustme
 
-from shared import tls
 from shared.errors import InputError
 from shared.files import make_folder
+from shared.serving import tls
 
 PARTIES = ("bs", "irs", "client")
 LIFETIME = timedelta(days=825)

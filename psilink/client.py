@@ -7,18 +7,18 @@ from typing import Self
 import grpc
 
 from psilink.sender import Sender
-from shared.addresses import DEFAULT_BS
 from shared.arrays import States
 from shared.delivery import Delivery
 from shared.errors import InputError, NodeError
+from shared.link.outcomes import NotApplied, Overloaded
+from shared.maps.batching import batch_size, batches
 from shared.options import SendOptions
-from shared.outcomes import NotApplied, Overloaded
-from shared.rpc import base_station_pb2_grpc
-from shared.rpc.client_api import OUTCOME_KEY, read_reply, request_message
-from shared.rpc.transport import is_serving, open_channel
-from shared.stacks import batch_size, batches
+from shared.serving.addresses import DEFAULT_BS
+from shared.serving.rpc import base_station_pb2_grpc
+from shared.serving.rpc.send_messages import OUTCOME_KEY, read_reply, request_message
+from shared.serving.rpc.transport import is_serving, open_channel
+from shared.serving.tls import Tls
 from shared.surface import Surface
-from shared.tls import Tls
 
 CONNECT_TIMEOUT_S = 2.0
 

@@ -8,13 +8,13 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from psi_codecs.packets import compressor
+from psi_codecs.packets.format import read_packets, states_of
 from shared.arrays import States
 from shared.errors import InputError
+from shared.maps.batching import batch_size, batches, join
 from shared.maps.interpret import Maps, Reading, interpret
 from shared.options import SendOptions
-from shared.packets import compressor
-from shared.packets.format import read_packets, states_of
-from shared.stacks import batch_size, batches, join
 from shared.surface import Surface
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from shared.arrays import States
 from shared.delivery import Delivery
 from shared.errors import NodeError
-from shared.link import Link
+from shared.link.channel import Link
 from shared.maps.interpret import Reading, interpret
 from shared.options import SendOptions
 from shared.scores import Objective

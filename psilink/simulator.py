@@ -7,16 +7,16 @@ from pathlib import Path
 from bs_encoder.plan import make_plan
 from bs_encoder.station import BaseStation
 from irs_decoder.controller import Controller
-from irs_decoder.decoder import Decoders
 from irs_decoder.drivers.virtual import VirtualSurface
+from irs_decoder.runtime import Decoders
 from psilink.sender import Sender
 from shared.arrays import States
-from shared.catalog import Catalog
 from shared.delivery import Delivery
 from shared.errors import InputError
-from shared.frame import Ack, AnyFrame
+from shared.link.frames import Ack, AnyFrame
+from shared.maps.batching import batches
+from shared.models.catalog import Catalog
 from shared.options import SendOptions
-from shared.stacks import batches
 from shared.surface import Surface
 
 

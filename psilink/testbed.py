@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from shared.addresses import LOOPBACK, address
 from shared.errors import NodeError
-from shared.rpc.transport import is_serving, listen, open_channel
-from shared.tls import Tls
+from shared.serving.addresses import LOOPBACK, address
+from shared.serving.rpc.transport import is_serving, listen, open_channel
+from shared.serving.tls import Tls
 
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 10

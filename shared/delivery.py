@@ -11,8 +11,8 @@ import numpy as np
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
 from shared.errors import InputError
-from shared.outcomes import NotApplied
-from shared.stacks import batches, join
+from shared.link.outcomes import NotApplied
+from shared.maps.batching import batches, join
 from shared.surface import Surface
 
 MAX_REQUEST_MAPS = 1024

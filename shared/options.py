@@ -5,7 +5,7 @@ from typing import Any
 
 from shared.choices import choose
 from shared.errors import InputError
-from shared.link import Link
+from shared.link.channel import Link
 from shared.scores import Objective
 
 AUTO_CODEC = "auto"

@@ -11,7 +11,7 @@ from psi_codecs.cpu import use_threads
 from psilink import Client, Simulator
 from psilink.cli.main import main
 from psilink.testbed import free_ports, running_nodes
-from shared.scenarios import generate
+from shared.maps.scenarios import generate
 from shared.surface import Surface
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

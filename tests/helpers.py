@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 
-from shared.catalog import Catalog
-from shared.rpc import irs_pb2
+from shared.models.catalog import Catalog
+from shared.serving.rpc import irs_pb2
 
 
 def eventually(condition, timeout_s=60):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bs_encoder.plan import make_plan
-from shared.beams.aperture import aperture_of
-from shared.beams.fit import Fit
-from shared.beams.sampling import sampling_order
-from shared.link import Link
+from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.fit import Fit
+from psi_codecs.beam.sampling import sampling_order
+from shared.link.channel import Link
 from shared.options import SendOptions
 from shared.surface import Surface
 

@@ -7,8 +7,8 @@ import pytest
 
 from shared import scores
 from shared.errors import InputError
-from shared.rate import ladder, symbols_at_rate
-from shared.scenarios import SCENARIOS
+from shared.link.rate import ladder, symbols_at_rate
+from shared.maps.scenarios import SCENARIOS
 from shared.surface import Surface
 
 SURFACE = Surface(16, 16, 4)

@@ -15,13 +15,13 @@ import pytest
 from helpers import eventually, http_call
 
 from irs_decoder.controller import Controller
-from irs_decoder.decoder import MAX_SIZES_A_GRAPH, Decoders
 from irs_decoder.drivers.virtual import VirtualSurface
+from irs_decoder.runtime import MAX_SIZES_A_GRAPH, Decoders
 from psilink import Client, InputError, NodeError, NotApplied, compress
 from psilink.testbed import free_ports, node, wait_until_ready
-from shared.bundle import Bundle
-from shared.catalog import SHIPPED_MODELS, Catalog
-from shared.rpc.transport import listen
+from shared.models.bundle import Bundle
+from shared.models.catalog import SHIPPED_MODELS, Catalog
+from shared.serving.rpc.transport import listen
 
 EYE = np.eye(4, dtype=np.uint8)
 

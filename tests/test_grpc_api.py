@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from psilink import InputError
-from shared.rpc import base_station_pb2 as pb
-from shared.rpc import base_station_pb2_grpc, irs_pb2, irs_pb2_grpc
-from shared.rpc.transport import open_channel
+from shared.serving.rpc import base_station_pb2 as pb
+from shared.serving.rpc import base_station_pb2_grpc, irs_pb2, irs_pb2_grpc
+from shared.serving.rpc.transport import open_channel
 
 
 @pytest.fixture(scope="module")

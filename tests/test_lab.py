@@ -20,7 +20,7 @@ from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.bound import shannon_bound
 from psilink.lab.schemes.modem import Modem
 from shared.errors import InputError
-from shared.link import Link, random_draw
+from shared.link.channel import Link, random_draw
 from shared.surface import Surface
 
 ROOT = Path(__file__).parent.parent

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from shared.errors import InputError
-from shared.link import Draw, Link, combine_repeats, keyed_draw, random_draw
+from shared.link.channel import Draw, Link, combine_repeats, keyed_draw, random_draw
 
 
 def draw(link, frames=2000, symbols=200):

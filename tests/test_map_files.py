@@ -16,8 +16,8 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from psilink.maps.reader import read_map_file
-from psilink.maps.writers import WRITERS, write_map_file
+from psilink.files.reader import read_map_file
+from psilink.files.writers import WRITERS, write_map_file
 from shared.errors import InputError
 from shared.maps.interpret import Reading
 from shared.surface import Surface

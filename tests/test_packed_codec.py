@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from bs_encoder.plan import make_plan
-from shared.link import Link
+from psi_codecs.packed.layout import Codebook, Design
+from shared.link.channel import Link
 from shared.options import SendOptions
-from shared.packing import Codebook, Design
 from shared.surface import Surface
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from psi_codecs.packets.beam_list import TURN_BITS, nearest_states, unit_vectors
 from psilink import InputError, compress, decompress
 from shared import scores
-from shared.beams.lists import TURN_BITS, nearest_states, unit_vectors
 from shared.surface import Surface
 
 

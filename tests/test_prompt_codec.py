@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.nn import functional
 
-from psi_codecs.base import ModelRequest
 from psi_codecs.layers import DwcgBlock, GatedFilm, rate_mask
-from psi_codecs.prompt import PromptCodec
+from psi_codecs.model import ModelRequest
+from psi_codecs.prompt.model import PromptCodec
+from psi_codecs.prompt_set import Prompt
 from shared.choices import Size
-from shared.link import Link
-from shared.prompt import Prompt
+from shared.link.channel import Link
 from shared.surface import Surface
 
 

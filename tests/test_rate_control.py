@@ -4,10 +4,10 @@ import pytest
 from bs_encoder.plan import make_plan
 from bs_encoder.rate_control import RateControl
 from bs_encoder.station import BaseStation
-from irs_decoder.decoder import Decoders
-from shared.catalog import Catalog
-from shared.frame import Ack
-from shared.link import Link
+from irs_decoder.runtime import Decoders
+from shared.link.channel import Link
+from shared.link.frames import Ack
+from shared.models.catalog import Catalog
 from shared.options import SendOptions
 from shared.surface import Surface
 

@@ -13,8 +13,8 @@ from psilink import decompress
 from psilink.lab.results import Results
 from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.bundled import Bundled
-from shared.catalog import Catalog
-from shared.link import Link
+from shared.link.channel import Link
+from shared.models.catalog import Catalog
 from shared.surface import Surface
 
 STORED = Path(__file__).parent / "stored/release-0.1.0"

@@ -11,16 +11,16 @@ import numpy as np
 import pytest
 import torch
 
-from psi_codecs.base import ModelRequest
-from psi_codecs.beam.codec import BeamCodec
 from psi_codecs.beam.config import BeamConfig
-from psi_codecs.prompt import PromptCodec
+from psi_codecs.beam.model import BeamCodec
+from psi_codecs.model import ModelRequest
+from psi_codecs.prompt.model import PromptCodec
 from psilink.lab.export import check_graph, export_graph
 from psilink.lab.sources import FileSource, MixedSource
 from psilink.lab.training import Trainer
-from shared.bundle import Bundle
-from shared.catalog import SHIPPED_MODELS, Catalog
 from shared.errors import InputError
+from shared.models.bundle import Bundle
+from shared.models.catalog import SHIPPED_MODELS, Catalog
 from shared.surface import Surface
 
 SMALL = "train --scenario uniform --shape 2x3 --bits 3 --objective nmse --batch 16"

@@ -6,8 +6,8 @@ import time
 import serial
 
 from irs_decoder.drivers.base import SurfaceDriver
-from shared import hex_patterns
 from shared.arrays import States
+from shared.maps import hex_patterns
 
 BAUD = 115_200
 REPLY_TIMEOUT_S = 0.5  # a pattern takes 6 ms on the wire

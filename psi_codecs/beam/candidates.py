@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from psi_codecs.beam.aperture import BEND_TERMS, aperture_of
 from psi_codecs.beam.config import MAX_BEAMS
+from psi_codecs.beam.fit import MIN_BEND_ADVANTAGE, Beams, Fit
+from psi_codecs.beam.sampling import MAX_SAMPLES
+from psi_codecs.beam.tables import frame_symbols
 from shared.arrays import Flags, Floats, Integers, States
-from shared.beams.aperture import BEND_TERMS, aperture_of
-from shared.beams.fit import MIN_BEND_ADVANTAGE, Beams, Fit
-from shared.beams.sampling import MAX_SAMPLES
-from shared.beams.tables import frame_symbols
 from shared.surface import Surface
 
 BENT_BEAMS = 3  # the bent candidates come first, then the flat ones

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from psi_codecs.beam.config import Tier
 from psi_codecs.beam.finder import BEND_TOKENS, QUADRATURE_TERM, BeamFinder, Layout, Tables, constant
+from psi_codecs.beam.tables import beam_tables, distinct_samples
 from psi_codecs.layers import DwcgBlock
 from shared.arrays import Floats, Integers
-from shared.beams.tables import beam_tables, distinct_samples
-from shared.link import combine_repeats
+from shared.link.channel import combine_repeats
 from shared.surface import Surface
 
 
@@ -71,7 +71,7 @@ class BeamDecoder(nn.Module):
         bend_columns: Tensor,
         bend_points: Tensor,
     ) -> Tensor:
-        """Entries of `shared.decoder_inputs` -> the beams' sum [2, M]: real parts, then imaginary."""
+        """Entries of `psi_codecs.decoder_inputs` -> the beams' sum [2, M]: real parts, then imaginary."""
         tables = Tables(
             sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
             bend_direct, bend_crossed, bend_columns, bend_points,

@@ -13,14 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import Encoder, ForecastingDraft
 from psi_codecs.beam.candidates import BENT_BEAMS, CANDIDATES, FEATURES, Candidates
 from psi_codecs.beam.config import BeamConfig
+from psi_codecs.beam.sampling import MAX_SAMPLES
 from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
+from psi_codecs.model import Encoder, ForecastingDraft
+from psi_codecs.prompt_set import Prompt
 from shared.arrays import Floats, Integers, States
-from shared.beams.sampling import MAX_SAMPLES
-from shared.link import Fading, Link, Receiver
-from shared.prompt import Prompt
+from shared.link.channel import Fading, Link, Receiver
 from shared.surface import Surface
 
 PROMPT_SIZE = 14

@@ -2,7 +2,7 @@
 
 In ONNX Runtime an operator on arrays this small costs about a microsecond whatever it does, so the
 code is written for few operators: every selection and sum is a product with a constant matrix.
-shared/beams/tables.py describes the frame and the tables.
+psi_codecs/beam/tables.py describes the frame and the tables.
 
 The state is one row, four numbers for each of T tokens:
 
@@ -18,8 +18,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from psi_codecs.beam.aperture import DEGREES
 from psi_codecs.beam.config import Tier
-from shared.beams.aperture import DEGREES
 
 BEND_TOKENS = 2
 QUADRATURE_TERM, SCRAMBLING_TERM = len(DEGREES), len(DEGREES) + 1

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from shared.link import Channel
-from shared.prompt import PromptSet
+from psi_codecs.prompt_set import PromptSet
+from shared.link.channel import Channel
 from shared.scores import Objective
 from shared.surface import Surface
 

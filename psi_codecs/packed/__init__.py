@@ -1,4 +1,4 @@
 """The packed codec, for maps with no structure: digits packed into symbols, and a posterior-mean receiver.
 
-Nothing is learned. shared/packing.py lays frames out, from a table that `search` makes by simulation.
+Nothing is learned. psi_codecs/packed/layout.py lays frames out, from a table that `search` makes by simulation.
 """

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from psi_codecs.base import Encoder, ForecastingDraft
+from psi_codecs.model import Encoder, ForecastingDraft
+from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
 from psi_codecs.packed.trial import expected_agreement
 from shared.arrays import Floats, Integers, States
-from shared.frame import Header
-from shared.link import Link
-from shared.packing import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
+from shared.link.channel import Link
+from shared.link.frames import Header
 from shared.scores import Objective
 from shared.surface import MAX_BITS, Surface
 

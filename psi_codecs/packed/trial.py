@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from psi_codecs.packed.decoder import matched_and_snr, posterior_means
+from psi_codecs.packed.layout import Codebook, Design
 from shared.arrays import Floats
-from shared.link import Draw, Link, random_draw
-from shared.packing import Codebook, Design
+from shared.link.channel import Draw, Link, random_draw
 from shared.surface import Surface
 
 FORECAST_GROUPS = 8192

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from irs_decoder.graphs import OnnxGraph
-from psi_codecs.base import ModelRequest
-from psi_codecs.prompt import PromptCodec
+from irs_decoder.onnx_graph import OnnxGraph
+from psi_codecs.model import ModelRequest
+from psi_codecs.prompt.model import PromptCodec
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
 from psilink.lab.export import example_frames, export_graph, torch_inputs
 from shared.choices import Size
-from shared.link import Link
+from shared.link.channel import Link
 from shared.options import SendOptions
 from shared.scores import Objective
 from shared.surface import Surface

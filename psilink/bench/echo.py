@@ -5,8 +5,8 @@ import sys
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from shared.addresses import LOOPBACK, address
-from shared.rpc.transport import new_server
+from shared.serving.addresses import LOOPBACK, address
+from shared.serving.rpc.transport import new_server
 
 SERVICE = "psilink.bench.Echo"
 

@@ -13,7 +13,7 @@ from psilink.bench.timing import Latency
 from psilink.bench.workload import Workload
 from psilink.client import Client
 from psilink.picture import save_figure
-from shared.outcomes import NotApplied, Outcome, Overloaded
+from shared.link.outcomes import NotApplied, Outcome, Overloaded
 
 SENDERS = 32  # more than a surface's queue holds, so that overload shows at the node and not here
 

@@ -9,18 +9,18 @@ from pathlib import Path
 import grpc
 
 from bs_encoder.courier import Courier
-from bs_encoder.irs_link import IrsLink
+from bs_encoder.irs_connection import IrsLink
 from psilink.bench import echo
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
 from psilink.client import Client
 from psilink.testbed import Child, free_ports, model_options, node, wait_until_ready
-from shared.addresses import LOOPBACK, address
-from shared.catalog import Catalog
 from shared.errors import InputError
-from shared.rpc.control_link import frame_message
-from shared.rpc.transport import LockStep, open_channel
-from shared.tls import Tls
+from shared.models.catalog import Catalog
+from shared.serving.addresses import LOOPBACK, address
+from shared.serving.rpc.frame_messages import frame_message
+from shared.serving.rpc.transport import LockStep, open_channel
+from shared.serving.tls import Tls
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bs_encoder.irs_link import IrsLink
+from bs_encoder.irs_connection import IrsLink
+from psi_codecs.packets.compressor import compress
 from psilink.bench.workload import Workload
-from shared.frame import AnyFrame
+from shared.link.frames import AnyFrame
+from shared.link.outcomes import NotApplied, Outcome
 from shared.options import SendOptions
-from shared.outcomes import NotApplied, Outcome
-from shared.packets.compressor import compress
 from shared.surface import Surface
 
 # (surface, codec, symbols, frames in a row). The large ones are slow, so they come less often.

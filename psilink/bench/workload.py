@@ -9,14 +9,14 @@ from bs_encoder.courier import Courier
 from bs_encoder.plan import make_plan
 from bs_encoder.station import BaseStation
 from bs_encoder.transmission import Transmission
-from irs_decoder.decoder import Decoders
+from irs_decoder.runtime import Decoders
 from psilink.bench.timing import Call
 from shared.arrays import States
-from shared.catalog import Catalog
 from shared.delivery import MAX_REQUEST_ELEMENTS
-from shared.frame import Ack, AnyFrame, Frame
+from shared.link.frames import Ack, AnyFrame, Frame
+from shared.maps.scenarios import generate
+from shared.models.catalog import Catalog
 from shared.options import SendOptions
-from shared.scenarios import generate
 from shared.surface import Surface
 
 MAX_MAPS = 256

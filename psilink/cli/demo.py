@@ -18,7 +18,7 @@ def demo(
     from psilink.client import Client
     from psilink.picture import check_picture_output, draw_delivery
     from psilink.testbed import free_ports, running_nodes
-    from shared.scenarios import generate
+    from shared.maps.scenarios import generate
     from shared.surface import Surface
 
     check_picture_output(plot)

@@ -64,8 +64,8 @@ def evaluate(
     from psilink.picture import check_picture_output
     from shared.choices import choose
     from shared.files import check_writable
-    from shared.link import Link
-    from shared.rate import symbols_at_rate
+    from shared.link.channel import Link
+    from shared.link.rate import symbols_at_rate
     from shared.scores import Objective
 
     for path, check in ((out, check_writable), (csv, check_writable), (plot, check_picture_output)):

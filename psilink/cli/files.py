@@ -23,7 +23,7 @@ def convert(
     var: opt.Var = None,
 ) -> None:
     """Read maps as every other command does, and write their states."""
-    from psilink.maps.writers import write_map_file
+    from psilink.files.writers import write_map_file
 
     opt.check_not_input(out, file)
     maps = opt.read_maps(file, bits, unit, shape, order, var)
@@ -86,8 +86,8 @@ def decompress(
 ) -> None:
     """Turn packets back into maps."""
     from psilink.digital import decompress_stream
-    from psilink.maps.reader import reading_file
-    from psilink.maps.writers import write_map_file
+    from psilink.files.reader import reading_file
+    from psilink.files.writers import write_map_file
 
     path = _output(file, target, out)
     with reading_file(file), file.open("rb") as stream:

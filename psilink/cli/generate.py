@@ -24,9 +24,9 @@ def generate(
     """Write the maps of a generated scenario."""
     import numpy as np
 
-    from psilink.maps.writers import check_map_output, write_map_file
-    from shared import scenarios
-    from shared.stacks import batch_counts, batch_size, join
+    from psilink.files.writers import check_map_output, write_map_file
+    from shared.maps import scenarios
+    from shared.maps.batching import batch_counts, batch_size, join
 
     surface, rng = opt.surface_of(shape, bits), np.random.default_rng(seed)
     check_map_output(out, surface)

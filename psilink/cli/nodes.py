@@ -11,11 +11,11 @@ from typer import Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note
-from shared.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
 from shared.errors import InputError
+from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
 
 if TYPE_CHECKING:
-    from shared.tls import Listening
+    from shared.serving.tls import Listening
 
 Host = Annotated[str, Option(envvar="PSILINK_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(min=1, max=65535, envvar="PSILINK_PORT", help="The gRPC port.")]
@@ -49,7 +49,7 @@ def irs(
     listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
     from irs_decoder.drivers.registry import make_driver
     from irs_decoder.service import serve
-    from shared.catalog import Catalog
+    from shared.models.catalog import Catalog
 
     serve(Catalog(models or ()), make_driver(surface), Budgets(latency_budget_ms, memory_budget_mib), listening)
 
@@ -76,9 +76,9 @@ def bs(
     if len(set(targets.values())) < len(named):
         raise InputError("each --irs needs a name and an address of its own")
     from bs_encoder.service import serve
-    from irs_decoder.decoder import Decoders
+    from irs_decoder.runtime import Decoders
     from psi_codecs.cpu import use_threads
-    from shared.catalog import Catalog
+    from shared.models.catalog import Catalog
 
     use_threads()
     catalog = Catalog(models or ())
@@ -101,7 +101,7 @@ def up(
     from irs_decoder.budgets import Budgets
     from irs_decoder.drivers.registry import make_driver
     from psilink.testbed import running_nodes
-    from shared.catalog import Catalog
+    from shared.models.catalog import Catalog
 
     named = [each.rpartition("=") for each in surface or ["irs=virtual"]]
     drivers = {name or f"irs{number}": driver for number, (name, _, driver) in enumerate(named, start=1)}
@@ -144,7 +144,7 @@ def _prepare_node(
         signal.signal(each, stop)
     from pythonjsonlogger.json import JsonFormatter
 
-    from shared.tls import Listening, Tls
+    from shared.serving.tls import Listening, Tls
 
     handler = logging.StreamHandler()
     handler.setFormatter(

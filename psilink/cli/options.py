@@ -53,7 +53,7 @@ def read_maps(
     file: Path, bits: int | None, unit: str | None, shape: str | None, order: str | None, var: str | None
 ) -> "Maps":
     """Read a user's file, and say how it was read."""
-    from psilink.maps.reader import read_map_file
+    from psilink.files.reader import read_map_file
     from shared.maps.interpret import Reading
     from shared.surface import parse_shape
 

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from psilink.cli import options as opt
 from psilink.cli.output import note, print_json, progress_bar
-from shared.addresses import DEFAULT_BS
 from shared.errors import InputError
+from shared.serving.addresses import DEFAULT_BS
 
 if TYPE_CHECKING:
     from psilink.sender import Sender
@@ -54,7 +54,7 @@ def send_or_simulate(
     plot: Annotated[Path | None, Option(help="Draw sent and applied maps and their beams here.")] = None,
     as_json: opt.Json = False,
 ) -> None:
-    from psilink.maps.writers import check_map_output, write_map_file
+    from psilink.files.writers import check_map_output, write_map_file
     from shared.options import SendOptions
 
     options = SendOptions.from_settings(

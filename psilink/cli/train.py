@@ -53,16 +53,16 @@ def train(
     """Train a model and write it as a bundle. Ctrl-C saves the run; the same command resumes it."""
     import torch
 
-    from psi_codecs.base import LearnedCodec, ModelRequest, Recipe, SearchedCodec
     from psi_codecs.cpu import flushing_denormals, use_threads
+    from psi_codecs.model import LearnedCodec, ModelRequest, Recipe, SearchedCodec
     from psi_codecs.registry import codec_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
     from psilink.lab.results import this_command
     from psilink.lab.training import Trainer, usable_device
-    from shared.bundle import MANIFEST_FILE
     from shared.choices import Size, choose
     from shared.files import make_folder
+    from shared.models.bundle import MANIFEST_FILE
     from shared.scores import Objective
 
     checkpoint = out / CHECKPOINT_FILE

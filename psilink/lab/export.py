@@ -12,13 +12,13 @@ import safetensors.torch
 import torch
 from onnxscript import opset20
 
-from irs_decoder.graphs import OnnxGraph
-from psi_codecs.base import Codec, Graph
-from shared.bundle import ENCODER_FILE, Bundle, DecoderFile
-from shared.decoder_inputs import PER_FRAME, stream_inputs
-from shared.frame import Frame, Header
-from shared.link import Link, keyed_draw
-from shared.scenarios import generate
+from irs_decoder.onnx_graph import OnnxGraph
+from psi_codecs.decoder_inputs import PER_FRAME, stream_inputs
+from psi_codecs.model import Codec, Graph
+from shared.link.channel import Link, keyed_draw
+from shared.link.frames import Frame, Header
+from shared.maps.scenarios import generate
+from shared.models.bundle import ENCODER_FILE, Bundle, DecoderFile
 
 CHECKED_FRAMES = 8
 TOLERANCE = 2e-3  # relative to the output's largest value

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from psilink.hardware import describe_hardware
 from shared.errors import InputError
 from shared.files import replacing
-from shared.link import Link
+from shared.link.channel import Link
 from shared.surface import Surface
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from shared.arrays import States
 from shared.errors import InputError
-from shared.scenarios import generate
-from shared.stacks import batches
+from shared.maps.batching import batches
+from shared.maps.scenarios import generate
 from shared.surface import Surface
 
 VALIDATION_BATCHES = 16

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from psi_codecs.base import LearnedCodec, Recipe
+from psi_codecs.model import LearnedCodec, Recipe
 from psilink.lab.checkpoint import restore_checkpoint, save_checkpoint
 from psilink.lab.sources import MapSource
 from shared.errors import InputError

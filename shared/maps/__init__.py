@@ -1,1 +1,1 @@
-"""From an array as a user holds it to a stack of states."""
+"""Maps: from an array as a user holds it to states, in batches; and generated ones."""

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from shared.arrays import States
 from shared.choices import choose
 from shared.errors import InputError
+from shared.maps.batching import batches, join
 from shared.maps.layout import to_stack
 from shared.maps.units import Unit, extent, grid_bits, infer_unit, to_radians
-from shared.stacks import batches, join
 from shared.surface import Surface
 
 UNIT_WORDS = {

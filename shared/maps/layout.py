@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shared.choices import choose
 from shared.errors import InputError
-from shared.stacks import batches
+from shared.maps.batching import batches
 from shared.surface import MAX_ELEMENTS, Surface
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shared.arrays import Floats
 from shared.errors import InputError
-from shared.stacks import batches
+from shared.maps.batching import batches
 from shared.surface import MAX_BITS
 
 GRID_TOLERANCE_RAD = 0.006  # passes radians printed with two decimals

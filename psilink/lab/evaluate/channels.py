@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shared.arrays import Complexes, Floats, States
-from shared.scenarios import HALF_WAVELENGTH, gaussian, rician_gains, steering
+from shared.maps.scenarios import HALF_WAVELENGTH, gaussian, rician_gains, steering
 from shared.surface import Surface
 
 PATHS = np.ones(3)

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from psilink.files.containers import load_npy
+from psilink.files.reader import reading_file
 from psilink.lab.evaluate.channels import Channels
-from psilink.maps.containers import load_npy
-from psilink.maps.reader import reading_file
-from shared import scenarios
 from shared.arrays import Complexes, States
 from shared.errors import InputError
+from shared.maps import scenarios
+from shared.maps.batching import batch_counts, batch_size, batches
 from shared.maps.interpret import Maps
-from shared.stacks import batch_counts, batch_size, batches
 from shared.surface import Surface
 
 MIMO = "mimo"

@@ -12,11 +12,11 @@ from psilink.lab.evaluate.trial import Sweep, Trial
 from psilink.lab.results import Point, Results
 from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.registry import BOUND, DIGITAL, SIMPLE, make_scheme
-from shared.catalog import Catalog
 from shared.errors import InputError
-from shared.link import Link
+from shared.link.channel import Link
+from shared.link.rate import MAX_RATE
+from shared.models.catalog import Catalog
 from shared.plugins import load_object
-from shared.rate import MAX_RATE
 
 
 def plan_trials(

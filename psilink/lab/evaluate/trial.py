@@ -16,9 +16,9 @@ from psilink.lab.schemes.base import Scheme, Setup
 from psilink.lab.schemes.registry import BOUND, make_scheme
 from shared import scores
 from shared.arrays import Floats, States
-from shared.catalog import Catalog
 from shared.errors import InputError
-from shared.link import Link, keyed_draw
+from shared.link.channel import Link, keyed_draw
+from shared.models.catalog import Catalog
 
 TUNING_MAPS = 100
 POWER_SLACK = 0.03

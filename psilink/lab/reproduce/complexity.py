@@ -9,14 +9,14 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from psi_codecs.base import ModelRequest, PaperCodec
 from psi_codecs.cpu import use_threads
+from psi_codecs.model import ModelRequest, PaperCodec
 from psi_codecs.registry import codec_class
 from psilink.bench.timing import time_together
 from psilink.lab.export import example_frames, torch_inputs
 from psilink.lab.reproduce.plan import BIT_NETWORKS, PROMPT_NETWORKS, SURFACE
 from shared.choices import Size
-from shared.link import Link
+from shared.link.channel import Link
 from shared.scores import Objective
 
 CALLS = 100

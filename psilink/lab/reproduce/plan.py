@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from psi_codecs.base import ModelRequest, Recipe
+from psi_codecs.model import ModelRequest, Recipe
+from psi_codecs.prompt_set import Prompt
 from psilink.lab.reproduce.runs import Run
 from shared.choices import Size
-from shared.link import Channel, Link, Receiver
-from shared.prompt import Prompt
-from shared.rate import symbols_at_rate
+from shared.link.channel import Channel, Link, Receiver
+from shared.link.rate import symbols_at_rate
 from shared.scores import Objective
 from shared.surface import Surface
 

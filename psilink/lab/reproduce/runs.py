@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from psi_codecs.base import ModelRequest, PaperCodec, Recipe
+from psi_codecs.model import ModelRequest, PaperCodec, Recipe
+from psi_codecs.prompt_set import Prompt
 from psi_codecs.registry import codec_class
 from psilink.lab.results import Estimate, Point
 from psilink.lab.sources import ScenarioSource
 from psilink.lab.training import Trainer
-from shared.prompt import Prompt
-from shared.scenarios import generate
+from shared.maps.scenarios import generate
 
 SCENARIO = "uniform"  # the GAPSCN paper's workload; the prompt paper names none
 TEST_SEED = 2**32  # no training run draws from it

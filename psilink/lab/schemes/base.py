@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shared.arrays import Floats, States
-from shared.link import Link
+from shared.link.channel import Link
 from shared.scores import Objective
 from shared.surface import Surface
 

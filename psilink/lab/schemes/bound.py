@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from shared.link import Link, Receiver, random_draw
+from shared.link.channel import Link, Receiver, random_draw
 from shared.scores import decibels
 from shared.surface import Surface
 

@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from irs_decoder.decoder import Decoders
-from psi_codecs.base import Draft, Encoder
+from irs_decoder.runtime import Decoders
 from psi_codecs.beam.candidates import BENT_BEAMS
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, decode_batch
 from psi_codecs.beam.encoder import BeamDraft
+from psi_codecs.model import Draft, Encoder
 from psi_codecs.registry import load_encoder
 from psilink.lab.schemes.base import Scheme, Setup, TrySetting
 from shared.arrays import Floats, States
-from shared.bundle import Bundle
-from shared.catalog import Catalog
-from shared.frame import Frame, Header
-from shared.link import Link
+from shared.link.channel import Link
+from shared.link.frames import Frame, Header
+from shared.models.bundle import Bundle
+from shared.models.catalog import Catalog
 from shared.surface import Surface
 
 TUNING_FRAMES = 200

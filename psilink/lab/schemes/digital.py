@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from psi_codecs.packets.beam_list import from_bits, to_bits
 from psilink.lab.schemes.base import Scheme, Setup, TrySetting
 from psilink.lab.schemes.modem import DEPTHS, Modem, information_bits
 from psilink.lab.schemes.quantisers import Family, Format
 from shared import scores
 from shared.arrays import Floats, Integers, States
-from shared.beams.lists import from_bits, to_bits
-from shared.link import Fading
+from shared.link.channel import Fading
 from shared.surface import Surface
 
 SCREENING_FRAMES, TUNING_FRAMES = 40, 300

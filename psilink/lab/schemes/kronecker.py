@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.fit import Fit
 from psilink.lab.schemes.quantisers import Options
 from shared.arrays import Complexes, Integers, States
-from shared.beams.aperture import aperture_of
-from shared.beams.fit import Fit
 from shared.surface import Surface
 
 MAX_RANK = 5

@@ -15,9 +15,9 @@ from sionna.phy.mapping import Demapper, Mapper
 from torch import Tensor
 from torch.nn import functional
 
+from psi_codecs.scatter import scattered_order
 from shared.arrays import Floats, States
-from shared.link import Link, random_draw
-from shared.scatter import scattered_order
+from shared.link.channel import Link, random_draw
 
 DEPTHS = (1, 2, 3, 4, 5)  # bits on each real symbol: QPSK to 1024-QAM
 MIN_BLOCK_BITS = 12

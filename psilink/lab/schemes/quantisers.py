@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from psi_codecs.beam.config import MAX_BEAMS
+from psi_codecs.beam.fit import Fit
+from psi_codecs.packets.beam_list import formats_of
+from psi_codecs.scatter import scattered_order
 from shared.arrays import Integers, States
-from shared.beams.fit import Fit
-from shared.beams.lists import formats_of
-from shared.scatter import scattered_order
 from shared.surface import Surface
 
 MAX_BENT_BEAMS = 3

@@ -9,8 +9,8 @@ from psilink.lab.schemes.base import Scheme, Setup
 from psilink.lab.schemes.kronecker import kronecker
 from psilink.lab.schemes.simple import Analog, Constant
 from shared.arrays import Floats, States
-from shared.catalog import Catalog
 from shared.errors import InputError
+from shared.models.catalog import Catalog
 from shared.options import AUTO_CODEC
 from shared.plugins import load_object
 from shared.surface import Surface

@@ -6,7 +6,7 @@ import numpy as np
 
 from psilink.lab.schemes.base import Scheme, Setup, TrySetting
 from shared.arrays import Floats, States
-from shared.link import combine_repeats
+from shared.link.channel import combine_repeats
 
 
 class Constant(Scheme):

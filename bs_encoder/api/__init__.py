@@ -1,0 +1,1 @@
+"""What clients talk to: gRPC, HTTP and the live page."""

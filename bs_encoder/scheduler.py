@@ -1,0 +1,91 @@
+"""Requests from any transport to the right surface: admission, turns, and the newest live map winning."""
+
+import itertools
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from bs_encoder.irs_connection import IrsLink
+from bs_encoder.monitor import Monitor
+from bs_encoder.plan import Plan, make_plan
+from bs_encoder.station import BaseStation
+from shared.arrays import States
+from shared.delivery import Delivery, StageTimes
+from shared.errors import InputError
+from shared.link.frames import Ack, AnyFrame
+from shared.link.outcomes import NotApplied, Outcome, Overloaded
+from shared.options import SendOptions
+from shared.surface import Surface
+
+MAX_REQUESTS_PER_SURFACE = 12  # one being sent, and the others waiting
+
+
+class Route:
+    """One named IRS. Each has its own turn and its own queue, so a slow one delays no other."""
+
+    def __init__(self, name: str, link: IrsLink) -> None:
+        self.name, self.link = name, link
+        self.turn, self.places = threading.Lock(), threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
+        self.newest_live = -1
+
+
+@dataclass(frozen=True)
+class Request:
+    states: States
+    plan: Plan
+    first_index: int
+    route: Route
+    number: int
+
+
+class Dispatcher:
+    def __init__(self, station: BaseStation, links: Mapping[str, IrsLink], monitor: Monitor) -> None:
+        self.routes = {name: Route(name, link) for name, link in links.items()}
+        self._station, self._monitor, self._numbers = station, monitor, itertools.count()
+
+    def route(self, name: str | None) -> Route:
+        if name is None and len(self.routes) == 1:
+            return next(iter(self.routes.values()))
+        if name not in self.routes:
+            problem = "say which IRS" if name is None else f"unknown IRS {name[:64]!r}"
+            raise InputError(f"{problem}: this base station has {', '.join(self.routes)}")
+        return self.routes[name]
+
+    def accept(self, states: States, surface: Surface, options: SendOptions, first_index: int) -> Request:
+        """Check a request as it arrives. From now on, if it is live, it is its surface's newest."""
+        route = self.route(options.irs)
+        if route.link.surface not in (None, surface):
+            raise InputError(f"the surface {route.name} is {route.link.surface}, and these maps are {surface}")
+        if options.virtual_only and route.link.physical is not False:
+            raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
+        if options.live and len(states) > 1:
+            raise InputError("a live request holds one map")
+        plan = make_plan(self._station.catalog, surface, options)
+        request = Request(states, plan, first_index, route, next(self._numbers))
+        if options.live:
+            route.newest_live = request.number
+        return request
+
+    def deliver(self, request: Request, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
+        """Wait for the surface's turn, and send. Sending stops once `is_wanted` is false."""
+        route, states, plan = request.route, request.states, request.plan
+
+        def irs(frame: AnyFrame, surface: Surface) -> Ack:
+            if not is_wanted():
+                raise NotApplied(Outcome.NOT_SENT, "the client has gone")
+            return route.link.apply(frame, surface)
+
+        if not route.places.acquire(blocking=False):
+            self._monitor.count_overload(route.name)
+            raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
+        try:
+            with route.turn:
+                if plan.options.live and route.newest_live != request.number:
+                    failure = NotApplied(Outcome.OVERTAKEN, "a newer live map took its place")
+                    delivery = Delivery(plan.surface, states[:0], states[:0], [], StageTimes(), failure)
+                else:
+                    delivery = self._station.send(states, plan, irs, request.first_index)
+                self._monitor.record(route.name, delivery, len(states))
+        finally:
+            route.places.release()
+        return delivery

@@ -1,0 +1,214 @@
+"""Fitting a few beams, and one common bend, so that the phase of their sum matches a map.
+
+Least squares on exp(j * map) wastes beams on flattening the sum's amplitude, which no surface sees.
+These fits take Gauss-Newton steps on the phase error alone. A 1-bit map is real, so each of its
+beams has a mirror image: there the fit matches the sign of the sum's real part, with one of the pair.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from psi_codecs.beam.aperture import BEND_TERMS, aperture_of
+from shared.arrays import Complexes, Flags, Floats, Integers, States
+from shared.surface import Surface
+
+OVERSAMPLING = 2
+NULL_POWER = 0.05  # below this power, the sum's phase is too fragile to count in full
+SIGN_SHARPNESS = 5.0
+DAMPING = 0.05
+MAX_TURN_RAD = 0.7
+MIN_BEND_ADVANTAGE = 0.015  # the agreement that a bent fit must gain over a flat one to be worth sending
+FITTED_ELEMENTS = 2048  # a scattered sample of a larger surface fixes a few beams as well as all of it
+
+
+def phasors(angles_rad: Floats) -> Complexes:
+    """exp(j * angles) in single precision, several times faster than NumPy's complex exp."""
+    result = np.empty(angles_rad.shape, np.complex64)
+    result.real, result.imag = np.cos(angles_rad), np.sin(angles_rad)
+    return result
+
+
+@dataclass(frozen=True)
+class Beams:
+    """L beams for each of N maps. Phase coefficients are those of `Aperture.basis`."""
+
+    amplitude: Floats  # [N, L]
+    plane: Floats  # [N, L, 3]: phase, slope along y, slope along x
+    bend: Floats  # [N, 7]: the quadratic and cubic phase that all of a map's beams share
+
+    def __getitem__(self, maps: Integers | Flags) -> "Beams":
+        return Beams(self.amplitude[maps], self.plane[maps], self.bend[maps])
+
+    def waves(self, basis: Floats) -> Complexes:
+        """Each beam at unit amplitude, at the n elements of `basis` [10, n] -> [N, L, n]."""
+        return phasors(self.plane @ basis[:3] + self.bend[:, None] @ basis[3:])
+
+    def field(self, basis: Floats) -> Complexes:
+        """The beams' sum at the n elements of `basis` [10, n] -> [N, n]."""
+        return _weighted_sum(self.amplitude, self.waves(basis))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Maps, and the beams fitted to them so far."""
+
+    surface: Surface
+    target: Complexes  # [N, M]: exp(j * map)
+    beams: Beams
+    curved: bool = False
+    significance: Floats | None = None  # [N]: the newest beam's power over that of a mean bin
+
+    @classmethod
+    def empty(cls, states: States, surface: Surface) -> "Fit":
+        """No beams yet, for maps [N, H, W]."""
+        count = len(states)
+        target = _state_phasors(surface)[states.reshape(count, -1)]
+        return cls(
+            surface, target, Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [BEND_TERMS])))
+        )
+
+    def __getitem__(self, maps: Integers | Flags) -> "Fit":
+        significance = None if self.significance is None else self.significance[maps]
+        return Fit(self.surface, self.target[maps], self.beams[maps], self.curved, significance)
+
+    @cached_property
+    def field(self) -> Complexes:
+        """[N, M]"""
+        return self.beams.field(aperture_of(self.surface.shape).basis)
+
+    @cached_property
+    def made(self) -> Complexes:
+        """[N, M]: exp(j * the states that the beams round to)."""
+        index = np.rint(np.angle(self.field) / self.surface.step_rad).astype(np.int16)
+        result: Complexes = _state_phasors(self.surface)[index]  # a negative index wraps, as the phase does
+        return result
+
+    @cached_property
+    def agreement(self) -> Floats:
+        """[N]: the mean cosine of the error in the rounded states. Its square is the gain."""
+        agreement: Floats = np.vecdot(self.made, self.target).real / self.surface.elements
+        return agreement
+
+    def with_curvature(self) -> "Fit":
+        """An empty fit that starts from an estimate of each map's curvature, and goes on refining it."""
+        beams = Beams(self.beams.amplitude, self.beams.plane, _estimate_curvature(self.target, self.surface))
+        return Fit(self.surface, self.target, beams, curved=True)
+
+    def with_another_beam(self) -> "Fit":
+        """Add the strongest beam in what the fit misses, then refine all beams together."""
+        aperture, beams = aperture_of(self.surface.shape), self.beams
+        missed = self._missed() if beams.amplitude.size else self.target
+        if self.curved:
+            missed = missed * phasors(-beams.bend[:, None] @ aperture.basis[3:])[:, 0]
+        grid = aperture.slope_grid(OVERSAMPLING)
+        bins = _strongest_bins(missed.reshape(-1, *aperture.shape), [len(axis) for axis in grid])
+        slopes = np.stack([axis[at] for axis, at in zip(grid, bins, strict=True)], 1, dtype=np.float32)
+        peak = np.vecdot(phasors(slopes[:, None] @ aperture.basis[1:3])[:, 0], missed)
+        strength = np.abs(peak)
+        beams = Beams(
+            np.column_stack([beams.amplitude, strength * (1.2 / aperture.elements) + 1e-3]),
+            np.concatenate([beams.plane, np.column_stack([np.angle(peak), slopes])[:, None]], axis=1),
+            beams.bend,
+        )
+        sample = aperture.scattered(FITTED_ELEMENTS)
+        target, basis = self.target[:, sample], aperture.basis[:, sample]
+        for _ in range(2 if self.beams.amplitude.size and self.surface.bits > 2 else 3):
+            beams = _refine(beams, target, basis, self.surface.bits, self.curved)
+        significance = strength**2 / (np.vecdot(missed, missed).real + 1e-6)
+        return Fit(self.surface, self.target, beams, self.curved, significance)
+
+    def _missed(self) -> Complexes:
+        """What is left of the maps once the fit, with the harmonics of its rounding, is projected out."""
+        if self.surface.bits == 1:
+            made = np.tanh(SIGN_SHARPNESS * self.field.real).astype(np.complex64)
+        else:
+            size = np.abs(self.field)
+            made = self.made * (size / (size + 0.1))
+        share = np.vecdot(made, self.target).real / (np.vecdot(made, made).real + 1e-6)
+        missed: Complexes = self.target - share[:, None] * made
+        return missed
+
+
+def _state_phasors(surface: Surface) -> Complexes:
+    return phasors(surface.step_rad * np.arange(surface.levels))
+
+
+def _weighted_sum(amplitude: Floats, waves: Complexes) -> Complexes:
+    return (amplitude[:, None] @ waves.view(np.float32))[:, 0].view(np.complex64)
+
+
+def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
+    """The row and column [N] of the peak in the zero-padded 2-D DFT of each of `values` [N, H, W]."""
+    # NumPy's FFT is several times faster on input that is padded already, and stays in single
+    # precision only if it has a factor to scale by.
+    rows, cols = values.shape[1:]
+    padded: NDArray[Any] = np.zeros((len(values), *sizes), np.complex64)
+    padded[:, :rows, :cols] = values
+    np.fft.fft(padded[..., :cols], axis=1, norm="forward", out=padded[..., :cols])
+    spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).reshape(len(values), -1)
+    # Of equal peaks, such as a 1-bit map's mirror pair, take the first, whatever rounding says.
+    return np.unravel_index((spectrum >= 0.9999 * spectrum.max(axis=1, keepdims=True)).argmax(axis=1), sizes)
+
+
+def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
+    """A bend [N, 7] with no cubic terms.
+
+    A chirp times its own shifted conjugate is a plane wave, whose slopes give the curvature.
+    """
+    maps = target.reshape(-1, *surface.shape)
+    own, cross = np.zeros((2, 2, len(maps)))
+    lags = [side // 3 if side > 3 else 0 for side in surface.shape]
+    for axis, lag in enumerate(lags):
+        if not lag:
+            continue
+        along = maps.swapaxes(1, 1 + axis)
+        sizes = [OVERSAMPLING * side if side > 1 else 1 for side in along.shape[1:]]
+        bins = _strongest_bins(along[:, lag:] * along[:, :-lag].conj(), sizes)
+        slopes = [math.tau * np.fft.fftfreq(size)[at] for size, at in zip(sizes, bins, strict=True)]
+        # A 1-bit map cannot tell a chirp from its conjugate; a focus curves the same way on both axes.
+        sign = np.copysign(1, slopes[0]) if surface.bits == 1 else 1
+        own[axis], cross[axis] = sign * slopes[0] / (2 * lag), sign * slopes[1]
+    per_element = np.column_stack([*own, cross.sum(axis=0) / max(sum(lags), 1)])
+    curvature: Floats = (per_element * aperture_of(surface.shape).curvature_scale).astype(np.float32)
+    return np.pad(curvature, [(0, 0), (0, BEND_TERMS - 3)])
+
+
+def _refine(beams: Beams, target: Complexes, basis: Floats, bits: int, curved: bool) -> Beams:
+    """One damped Gauss-Newton step, on the n elements of `target` [N, n] and `basis` [10, n]."""
+    (count, beam_count), elements = beams.amplitude.shape, basis.shape[1]
+    amplitude = beams.amplitude / np.sqrt(np.vecdot(beams.amplitude, beams.amplitude))[:, None]
+    waves = beams.waves(basis)
+    field = _weighted_sum(amplitude, waves)
+    # A change df in the field makes up Re(lever * df) of what each element misses.
+    if bits == 1 or (bits == 2 and beam_count > 3):
+        # With few states, all that counts is to stay clear of the nearest boundary between them.
+        inward = target.conj()
+        if bits == 2:
+            inward = inward * phasors(np.copysign(np.float32(math.pi / 4), (field * inward).imag))
+        level = np.tanh(SIGN_SHARPNESS * (field * inward).real)
+        softness = np.sqrt(1.02 - level**2)
+        lever, miss = inward * (SIGN_SHARPNESS * softness), (1 - level) * softness
+    else:
+        size = np.abs(field) + 1e-9
+        turned_back = field.conj() / np.sqrt(size**2 + NULL_POWER)
+        lever, miss = turned_back * (-1j / size), (target * turned_back).imag
+    waves *= lever[:, None]
+    # Phases and slopes are solved for times their beam's amplitude, so that all columns weigh alike.
+    jacobian = np.empty((count, 4 * beam_count + BEND_TERMS * curved, elements), np.float32)
+    jacobian[:, :beam_count] = waves.real
+    turning = -waves.imag
+    for term in range(3):
+        np.multiply(turning, basis[term], out=jacobian[:, (1 + term) * beam_count : (2 + term) * beam_count])
+    if curved:
+        jacobian[:, -BEND_TERMS:] = -(field * lever).imag[:, None] * basis[3:]
+    normal = jacobian @ jacobian.mT + DAMPING * elements * np.eye(jacobian.shape[1], dtype=np.float32)
+    change = np.linalg.solve(normal, jacobian @ miss[..., None])[..., 0]
+    amplitude = np.maximum(amplitude + change[:, :beam_count], 0.01)
+    turn = change[:, beam_count : 4 * beam_count].reshape(count, 3, beam_count).mT / amplitude[..., None]
+    bend = beams.bend + change[:, -BEND_TERMS:] if curved else beams.bend
+    return Beams(amplitude, beams.plane + turn.clip(-MAX_TURN_RAD, MAX_TURN_RAD), bend)

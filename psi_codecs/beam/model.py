@@ -1,0 +1,145 @@
+"""The beam codec as a whole: how it is trained and exported."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.config import BeamConfig
+from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
+from psi_codecs.beam.encoder import BeamDraft, BeamEncoder
+from psi_codecs.model import Graph, LearnedCodec, ModelRequest, Recipe, Rehearsal
+from psi_codecs.prompt_set import Prompt
+from shared.arrays import Floats, States
+from shared.choices import Size
+from shared.errors import InputError
+from shared.link.channel import MIN_SNR_DB, Channel, Fading, Link, Receiver, random_draw
+from shared.link.frames import Header
+from shared.link.rate import MAX_RATE
+from shared.scores import Objective, decibels
+from shared.surface import Surface
+
+LENGTHS_PER_STEP = 3
+SCORED_ELEMENTS = 512
+NEAR_BEST = 0.97  # the gates learn from the candidates that the encoder might send
+
+SEARCH_AXES = {"direct": [0, 1], "crossed": [0, 1], "points": [0]}
+DYNAMIC_AXES = {
+    "samples_received": [1],
+    "samples_reliability": [1],
+    "surface_terms": [1],
+    "sample_terms": [1],
+    "swapped_pairs": [0],
+    "beam_columns": [1, 2],
+    "bend_columns": [0, 1],
+    **{f"{search}_{name}": axes for search in ("beam", "bend") for name, axes in SEARCH_AXES.items()},
+}
+
+
+class BeamCodec(LearnedCodec):
+    name = "beam"
+    Config = BeamConfig
+    fits_any_surface = True
+    auto_objectives = frozenset({Objective.GAIN})
+    config: BeamConfig
+    encoder: BeamEncoder
+
+    def __init__(self, config: BeamConfig) -> None:
+        super().__init__(config)
+        self.encoder = BeamEncoder(config)
+        gates = Gates(config.gate_width)
+        self.decoders = nn.ModuleList(BeamDecoder(tier, gates) for tier in config.tiers)
+
+    @classmethod
+    def configure(cls, request: ModelRequest) -> BeamConfig:
+        if request.prompts or request.size != Size.COMPACT or request.objective != Objective.GAIN:
+            raise InputError("beam has one size, optimises gain, and trains on every link and rate")
+        return BeamConfig(**cls.variant(request))
+
+    @classmethod
+    def recipe(cls, request: ModelRequest) -> Recipe:
+        return Recipe(steps=10_000, batch=20, learning_rate=4e-3)
+
+    def graphs(self) -> Iterator[Graph]:
+        for tier, decoder in zip(self.config.tiers, self.decoders, strict=True):
+            symbols = max(tier.min_symbols, 10)
+            examples = [
+                Header("", Surface(20, 24, 4), symbols + 2, 0.03),
+                Header("", Surface(1, 600, 1), symbols + 1, 0.1),
+            ]
+            yield Graph(decoder, "phasors", examples, DYNAMIC_AXES, tier.min_symbols)
+
+    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
+        """Send every candidate. The encoder learns what arrives, and the gates learn to make it more."""
+        draft = self.encoder.draft(states, surface, Link(), "gain")
+        lengths = [_random_length(surface, rng) for _ in range(LENGTHS_PER_STEP)]
+        losses, gains, errors = zip(*(self._rehearse_at(k, draft, states, rng) for k in lengths), strict=True)
+        scores = {
+            "gain_loss_db": -decibels(float(np.mean(gains))),
+            "forecast_error_percent": 100 * float(np.mean(errors)),
+        }
+        return Rehearsal(torch.stack(losses).mean(), scores)
+
+    def _rehearse_at(
+        self, symbols: int, draft: BeamDraft, states: States, rng: np.random.Generator
+    ) -> tuple[Tensor, float, float]:
+        """The loss; the mean gain of the chosen candidates; and the mean error of their forecasts."""
+        candidates, tensor = draft.candidates, self.encoder.position.new_tensor
+        tokens = draft.prepare(np.arange(len(states)), symbols)
+        links = [_random_link(rng) for _ in states]
+        clean = (candidates.gains * self.encoder.usable(symbols))[:, :tokens]
+        prompts = self.encoder.describe([Prompt(link, symbols) for link in links], candidates.surface)
+        forecast = tensor(clean) * self.encoder(tensor(candidates.features[:, :tokens]), prompts).sigmoid()
+        # A long frame has many candidates, each slow to decode: it sends a random share of them.
+        best = forecast.detach().cpu().numpy()
+        is_best = best == best.max(axis=1, keepdims=True)
+        maps, chosen = np.nonzero((clean > 0) & (is_best | (rng.random(clean.shape) < (5 / tokens) ** 2)))
+        latents = draft.latents_of(maps, chosen, symbols)
+        smooth, arrived = self._agreements(
+            latents, [links[index] for index in maps], states[maps], candidates.surface, rng
+        )
+        forecast, gain = forecast[maps, chosen], arrived.clamp(0, 1).square()
+        likely = tensor(best[maps, chosen] >= NEAR_BEST * best.max(axis=1)[maps])
+        loss = functional.binary_cross_entropy(forecast.clamp(1e-5, 1 - 1e-5), gain)
+        loss = loss - (likely * smooth.clamp(min=0).square()).sum() / likely.sum()
+        sent = is_best[maps, chosen]
+        return loss, gain[sent].mean().item(), (forecast - gain)[sent].abs().mean().item()
+
+    def _agreements(
+        self, latents: Floats, links: Sequence[Link], states: States, surface: Surface, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Each frame's mean cosine of error [n], before and after rounding to states."""
+        symbols, scored = latents.shape[1], aperture_of(surface.shape).scattered(SCORED_ELEMENTS)
+        draw, decoder = random_draw(links, symbols, rng), self.decoders[self.config.tier_index(symbols)]
+        assert isinstance(decoder, BeamDecoder)
+        real, imag = decode_batch(decoder, draw.receive(latents), draw.reliability, surface, scored).unbind(dim=1)
+        wanted = real.new_tensor(surface.phases_rad(states.reshape(len(states), -1)[:, scored]))
+        power = real**2 + imag**2
+        mean_power = power.mean(dim=1, keepdim=True) + 1e-6
+        if surface.bits == 1:
+            smooth = torch.tanh(6 * real * torch.rsqrt(real.square().mean(1, keepdim=True) + 1e-6)) * wanted.cos()
+        else:
+            smooth = (real * wanted.cos() + imag * wanted.sin()) * torch.rsqrt(power + 1e-3 * mean_power)
+        rounded = torch.round(torch.atan2(imag, real).detach() / surface.step_rad) * surface.step_rad
+        return smooth.mean(dim=1), (rounded - wanted).cos().mean(dim=1)
+
+
+def _random_length(surface: Surface, rng: np.random.Generator) -> int:
+    low, high = (8, 260) if rng.random() < 0.9 else (1, 4096)
+    return min(round(math.exp(rng.uniform(math.log(low), math.log(high)))), MAX_RATE * surface.elements)
+
+
+def _random_link(rng: np.random.Generator) -> Link:
+    """Any link within the limits, and most often a usual one."""
+    usual, kind, block, blind = rng.random(4)
+    return Link(
+        snr_db=rng.uniform(0, 25) if usual < 0.75 else rng.uniform(MIN_SNR_DB, 42),
+        channel=Channel.RAYLEIGH if kind < 0.6 else Channel.RICIAN if kind < 0.85 else Channel.AWGN,
+        rician_k_db=rng.uniform(-3, 15),
+        fading=Fading.BLOCK if block < 0.15 else Fading.FAST,
+        receiver=Receiver.BLIND if blind < 0.1 else Receiver.MMSE,
+    )

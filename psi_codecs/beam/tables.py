@@ -1,0 +1,125 @@
+"""How the beam codec lays beams out in a frame, and the tables with which its decoder searches for them.
+
+A frame is the beams' sum, read at the first n elements of `sampling_order`: I then Q of each. A
+bend is not applied to those beams, where the receiver would have to search five dimensions at
+once. It rides beside them as one more wave, whose phase is a fixed scrambling plus a fixed sequence
+for each of the bend's coefficients.
+"""
+
+import math
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.fit import Beams, phasors
+from psi_codecs.beam.sampling import MAX_SAMPLES, sampling_order
+from psi_codecs.scatter import scatter
+from shared.arrays import Flags, Floats, Integers
+
+BEND_AMPLITUDE = 0.7  # beside beams of unit power
+CURVATURE_STEP_RAD = 0.75
+FINE_GRID_BELOW_SYMBOLS = 32  # with few samples, a sidelobe on the grid can beat a peak off it
+CACHE_BYTES = 6 << 20  # holds the largest surface's tables for its longest frame
+SCRAMBLING_RAD = (scatter(MAX_SAMPLES) * (math.tau / 2**32)).astype(np.float32)
+# [7, MAX_SAMPLES]: sinusoids of mean square 1, nearly orthogonal over any prefix of 14 or more.
+BEND_SEQUENCES = np.float32(2**0.5) * np.cos(
+    np.outer([0.83, 1.97, 2.71, 0.41, 1.21, 1.59, 2.33], np.arange(MAX_SAMPLES) + 0.5), dtype=np.float32
+)
+
+
+def distinct_samples(symbols: int) -> int:
+    return min((symbols + 1) // 2, MAX_SAMPLES)
+
+
+def frame_symbols(beams: Beams, shape: tuple[int, int], is_bent: Flags) -> Floats:
+    """The longest distinct latent [N, 2 * MAX_SAMPLES], unscaled. Any prefix of it can be decoded."""
+    aperture = aperture_of(shape)
+    basis = aperture.basis[:, sampling_order(*shape)]
+    samples = Beams(beams.amplitude, beams.plane, 0 * beams.bend).field(basis)
+    if is_bent.any():
+        amplitude = BEND_AMPLITUDE * is_bent[:, None] * np.linalg.norm(beams.amplitude, axis=1, keepdims=True)
+        samples += amplitude * phasors((beams.bend[:, None] @ BEND_SEQUENCES)[:, 0] + SCRAMBLING_RAD)
+    return samples.view(np.float32)
+
+
+class Search(NamedTuple):
+    """Correlation with a grid of A * B waves, factored so that it is one product of small matrices.
+
+    With r the 2n real symbols, and r' the same with I and Q swapped, the correlations' real and
+    imaginary parts are (direct * r + crossed * r') @ columns.
+    """
+
+    direct: Floats  # [A, 2n]
+    crossed: Floats  # [A, 2n]
+    columns: Floats  # [2, 2n, B]
+    points: Floats  # [A * B, axes]: each wave's coefficients
+
+
+def _search(axes: list[Floats], terms: Floats, offset_rad: Floats | float) -> Search:
+    """`axes` are the evenly spaced values of each coefficient, and `terms` [axes, n] what they multiply."""
+    # The columns take a run of each axis, until they are about as many as the rows that step between runs.
+    room, row_axes, column_axes = math.sqrt(math.prod(map(len, axes))), [], []
+    for axis in map(np.sort, axes):
+        run = math.ceil(len(axis) / max(round(len(axis) / room), 1))
+        room = max(room / run, 1)
+        row_axes.append(axis[::run].astype(np.float32))
+        column_axes.append((axis[:run] - axis[0]).astype(np.float32))
+    row_points, column_points = (
+        np.stack(np.meshgrid(*each, indexing="ij"), axis=-1).reshape(-1, len(axes)) for each in (row_axes, column_axes)
+    )
+    rows, columns = phasors(-row_points @ terms - offset_rad), phasors(-column_points @ terms)
+    return Search(
+        direct=rows.real.repeat(2, axis=1),
+        crossed=(rows.imag * np.complex64(-1 + 1j)).view(np.float32),
+        columns=np.stack([part.view(np.float32).T for part in (columns.conj(), 1j * columns.conj())]),
+        points=(row_points[:, None] + column_points).reshape(-1, len(axes)),
+    )
+
+
+def _size_bytes(tables: dict[str, Floats | Integers]) -> int:
+    return sum(table.nbytes for table in tables.values())
+
+
+@cached(LRUCache(CACHE_BYTES, _size_bytes), lock=Lock())
+def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
+    """The beam decoder's inputs that depend on the stream alone, by name."""
+    aperture = aperture_of(shape)
+    terms = np.vstack([aperture.basis[:3, sampling_order(*shape)], BEND_SEQUENCES])[:, :samples]
+    scrambling = SCRAMBLING_RAD[:samples]
+    oversampling = 4 if 2 * samples < FINE_GRID_BELOW_SYMBOLS else 2
+    beams = _search(aperture.slope_grid(oversampling), terms[1:3], 0.0)
+    reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
+    bends = _search([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling)
+    quadrature = np.tile([0, -math.pi / 2], samples)  # Q = cos(phase - pi/2)
+    tables = {
+        # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
+        "sample_terms": np.vstack([terms.repeat(2, axis=1), quadrature, scrambling.repeat(2)]),
+        # The ten terms at every element, and again with the phase that turns cosine into sine: [11, 2M].
+        "surface_terms": _surface_terms(shape),
+        **{f"beam_{name}": table for name, table in beams._asdict().items()},
+        # A bend is searched for by its three quadratic terms; the cubic ones are small enough to refine.
+        **{f"bend_{name}": table for name, table in bends._asdict().items()},
+        "bend_columns": bends.columns[0],  # its phase is known, so the real part is enough
+    }
+    floats = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
+    return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}
+
+
+def beam_frame_bytes(elements: int) -> int:
+    """The most that one frame takes, with its tables."""
+    return 1000 * elements
+
+
+def _surface_terms(shape: tuple[int, int]) -> Floats:
+    basis = aperture_of(shape).basis
+    quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), basis.shape[1])
+    return np.vstack([np.tile(basis, 2), quadrature])
+
+
+BEAM_TABLE_NAMES = (
+    "sample_terms", "surface_terms", "swapped_pairs",
+    *(f"{search}_{name}" for search in ("beam", "bend") for name in Search._fields),
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""The prompt paper's codec. One model fits one surface shape."""

@@ -1,0 +1,50 @@
+"""The side information that conditions an encoder. It stays at the base station."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shared.errors import InputError
+from shared.link.channel import Channel, Fading, Link, Receiver
+from shared.link.rate import symbols_at_rate
+from shared.surface import Surface
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The papers' s = {SNR, channel type, rate}, with the rate given as a symbol count."""
+
+    link: Link
+    symbols: int
+
+
+@dataclass(frozen=True)
+class PromptSet:
+    """The prompts that a model is trained on."""
+
+    snr_db: tuple[float, float] = (0.0, 30.0)
+    channels: tuple[str, ...] = tuple(Channel)
+    rates: tuple[float, ...] = ()  # none: every length, the short ones more often
+    fading: str = Fading.FAST
+    receiver: str = Receiver.MMSE
+
+    def __post_init__(self) -> None:
+        if self.snr_db[0] > self.snr_db[1]:
+            raise InputError("an SNR range is given from low to high")
+        for snr_db in self.snr_db:
+            for channel in self.channels:
+                Link(snr_db, channel, fading=self.fading, receiver=self.receiver)
+
+    def sample(self, count: int, surface: Surface, rng: np.random.Generator) -> Sequence[Prompt]:
+        """Line 5 of the prompt paper's Algorithm 2."""
+        if self.rates:
+            symbols = rng.choice([symbols_at_rate(rate, surface) for rate in self.rates], count)
+        else:
+            symbols = 1 + (surface.elements * rng.random(count) ** 2).astype(int)
+        snrs_db = rng.uniform(*self.snr_db, count).tolist()
+        channels = rng.choice(self.channels, count).tolist()
+        return [
+            Prompt(Link(snr_db, channel, fading=self.fading, receiver=self.receiver), length)
+            for snr_db, channel, length in zip(snrs_db, channels, symbols.tolist(), strict=True)
+        ]

@@ -1,1 +1,0 @@
-"""Maps as a few beams: fitting them, and laying them out in frames and in lists."""

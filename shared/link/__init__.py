@@ -1,0 +1,1 @@
+"""The control link: frames, their outcomes, the channel and the receiver."""

@@ -1,0 +1,31 @@
+"""Rates and symbol counts. A symbol is one real channel use, and the rate is symbols per element."""
+
+import math
+
+from shared.errors import InputError
+from shared.link.channel import Array
+from shared.surface import Surface
+
+MAX_RATE = 8
+# Choosing the codec, the length or both for each map costs this many of its symbols.
+CHOICE_SYMBOLS = 2
+
+
+def symbols_at_rate(rate: float, surface: Surface) -> int:
+    """k = max(floor(r * M), 1)."""
+    if not 0 < rate <= MAX_RATE:
+        raise InputError(f"rate must be above 0 and at most {MAX_RATE}, not {rate:g}")
+    # The margin keeps 0.29 * 100 = 28.999999999999996 from losing a symbol.
+    return max(math.floor(rate * surface.elements + 1e-9), 1)
+
+
+def alpha(length: int, symbols: Array | int) -> Array | float:
+    """The prompt paper's alpha(r) = sqrt(D / k), which keeps a decoder's input energy level."""
+    scale: Array | float = (length / symbols) ** 0.5
+    return scale
+
+
+def ladder(top: int) -> list[int]:
+    """The lengths that rate control chooses from, up to and including `top`: every even one to 32, then 19% apart."""
+    rungs = {*range(4, 32, 2), *(2 * round(2 ** (step / 4)) for step in range(16, 4 * top.bit_length()))}
+    return [rung for rung in sorted(rungs) if rung < top] + [top]

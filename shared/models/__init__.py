@@ -1,0 +1,1 @@
+"""Model bundles, and the shipped ones in the folders beside this file."""

@@ -1,0 +1,1 @@
+"""What both nodes serve with: their life cycle, TLS, the HTTP guard and gRPC."""

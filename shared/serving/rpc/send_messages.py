@@ -1,0 +1,74 @@
+"""Maps, options and deliveries, to and from the messages of proto/base_station.proto."""
+
+import numpy as np
+
+from shared import scores
+from shared.arrays import States
+from shared.delivery import Delivery, Receipt, StageTimes, check_request_size
+from shared.errors import InputError
+from shared.link.outcomes import NotApplied, Outcome
+from shared.options import SendOptions
+from shared.serving.rpc import base_station_pb2 as pb
+from shared.surface import Surface
+
+OUTCOME_KEY = "psilink-outcome"  # in an error's trailing metadata
+
+
+def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
+    settings = pb.SendOptions(**options.settings())
+    return pb.SendRequest(**vars(surface), states=states.tobytes(), options=settings, first_index=first_index)
+
+
+def read_options(message: pb.SendOptions) -> SendOptions:
+    return SendOptions.from_settings(**{field.name: value for field, value in message.ListFields()})
+
+
+def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
+    """The request's maps [N, H, W], and their surface."""
+    surface = Surface(message.rows, message.cols, message.bits)
+    state_bytes = message.states
+    if bool(state_bytes) == bool(message.phases_rad):
+        raise InputError("a request holds its maps in exactly one of states and phases_rad")
+    values = len(state_bytes) or len(message.phases_rad)
+    count, spare = divmod(values, surface.elements)
+    if spare:
+        raise InputError(f"wrong shape: {values} values are not whole {surface.rows}x{surface.cols} maps")
+    check_request_size(count, surface)
+    if state_bytes:
+        states = surface.checked_states(np.frombuffer(state_bytes, np.uint8))
+    else:
+        states = surface.nearest_states(np.array(message.phases_rad))
+    return states.reshape(count, *surface.shape), surface
+
+
+def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
+    """One result for each of the request's `maps`, applied or not."""
+    reply = pb.SendReply(times=pb.StageTimes(**vars(delivery.times)))
+    if delivery.receipts:
+        reply.MergeFrom(pb.SendReply(gain_loss_db=delivery.gain_loss_db, nmse_db=delivery.nmse_db))
+        scored = zip(delivery.gains.tolist(), delivery.error_ratios.tolist(), strict=True)
+        for states, receipt, (gain, ratio) in zip(delivery.states, delivery.receipts, scored, strict=True):
+            reply.maps.add(
+                outcome=Outcome.APPLIED,
+                states=states.tobytes(),
+                gain_loss_db=abs(scores.decibels(gain)),
+                nmse_db=scores.decibels(ratio) if ratio >= 0 else None,  # NaN: an all-zero map
+                **receipt._asdict(),
+            )
+    if delivery.failure:
+        reply.maps.add(outcome=delivery.failure.outcome, detail=str(delivery.failure))
+        reply.maps.extend([pb.MapResult(outcome=Outcome.NOT_SENT)] * (maps - len(reply.maps)))
+    return reply
+
+
+def read_reply(message: pb.SendReply, requested: States, surface: Surface) -> Delivery:
+    applied = [result for result in message.maps if result.outcome == Outcome.APPLIED]
+    failed = message.maps[len(applied) :]
+    return Delivery(
+        surface,
+        requested[: len(applied)],
+        np.frombuffer(bytearray().join(result.states for result in applied), np.uint8).reshape(-1, *surface.shape),
+        [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in applied],
+        StageTimes(**{field.name: value for field, value in message.times.ListFields()}),
+        NotApplied(failed[0].outcome, failed[0].detail) if failed else None,
+    )
