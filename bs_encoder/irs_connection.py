@@ -25,7 +25,7 @@ ANSWER_TIMEOUT_S = 15.0  # for an IRS that answers pings, but whose driver hangs
 Stream = LockStep[irs_pb2.Frame, irs_pb2.Ack]
 
 
-class IrsLink:
+class IrsConnection:
     """Keeps a stream open, and reconnects when it breaks. It connects only to an IRS with our models."""
 
     def __init__(
@@ -49,7 +49,7 @@ class IrsLink:
         self._changed, self._closing = threading.Condition(), threading.Event()
         self._keeper = threading.Thread(target=self._keep_connected, daemon=True)
 
-    def start(self) -> "IrsLink":
+    def start(self) -> "IrsConnection":
         self._keeper.start()
         return self
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bs_encoder.plan import Plan
-from psi_codecs.model import Draft, ForecastingDraft
+from psi_codecs.model import EncodedBatch, ForecastingBatch
 from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import keyed_draw
@@ -19,7 +19,7 @@ REHEARSALS = 8
 @dataclass(frozen=True)
 class Offer:
     bundle: Bundle
-    draft: Draft
+    batch: EncodedBatch
     states: States  # [N, H, W]
     plan: Plan
     replica: Callable[[Frame], States]  # the base station's own copy of the IRS's decoder
@@ -28,26 +28,26 @@ class Offer:
         options = self.plan.options
         return Header(self.bundle.id, self.plan.surface, symbols, options.link.noise_power, options.objective)
 
-    def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """Maps [n] at R lengths -> [n, R]. A codec with no forecast of its own is rehearsed."""
-        if isinstance(self.draft, ForecastingDraft):
-            return self.draft.expected_gains(maps, lengths)
-        return np.stack([self._rehearse(maps, symbols) for symbols in lengths], axis=1)
+        if isinstance(self.batch, ForecastingBatch):
+            return self.batch.expected_gains(indices, lengths)
+        return np.stack([self._rehearse(indices, symbols) for symbols in lengths], axis=1)
 
-    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """What `expected_gains` cannot pass."""
-        if isinstance(self.draft, ForecastingDraft):
-            return self.draft.gain_limits(maps, lengths)
-        return np.ones((len(maps), len(lengths)))
+        if isinstance(self.batch, ForecastingBatch):
+            return self.batch.gain_limits(indices, lengths)
+        return np.ones((len(indices), len(lengths)))
 
-    def _rehearse(self, maps: Integers, symbols: int) -> Floats:
+    def _rehearse(self, indices: Integers, symbols: int) -> Floats:
         """Each map's mean gain [n] over a few fixed draws, which are unrelated to the real one."""
         if symbols not in self.bundle.lengths(self.plan.surface):
-            return np.full(len(maps), -1.0)
+            return np.full(len(indices), -1.0)
         header = self.header(symbols)
         draw = keyed_draw(self.plan.options.link, symbols, [[0, 0, 0, 1 + trial] for trial in range(REHEARSALS)])
         means = []
-        for states, latent in zip(self.states[maps], self.draft.latents(maps, symbols), strict=True):
+        for states, latent in zip(self.states[indices], self.batch.latents(indices, symbols), strict=True):
             heard = zip(draw.receive(latent), draw.reliability, strict=True)
             applied = np.stack([self.replica(Frame(header, *each)) for each in heard])
             means.append(scores.gains(states[None], applied, self.plan.surface).mean())

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from bs_encoder.irs_connection import IrsLink
+from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.monitor import Monitor
 from bs_encoder.plan import Plan, make_plan
 from bs_encoder.station import BaseStation
@@ -23,8 +23,8 @@ MAX_REQUESTS_PER_SURFACE = 12  # one being sent, and the others waiting
 class Route:
     """One named IRS. Each has its own turn and its own queue, so a slow one delays no other."""
 
-    def __init__(self, name: str, link: IrsLink) -> None:
-        self.name, self.link = name, link
+    def __init__(self, name: str, connection: IrsConnection) -> None:
+        self.name, self.connection = name, connection
         self.turn, self.places = threading.Lock(), threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
         self.newest_live = -1
 
@@ -38,9 +38,9 @@ class Request:
     number: int
 
 
-class Dispatcher:
-    def __init__(self, station: BaseStation, links: Mapping[str, IrsLink], monitor: Monitor) -> None:
-        self.routes = {name: Route(name, link) for name, link in links.items()}
+class Scheduler:
+    def __init__(self, station: BaseStation, connections: Mapping[str, IrsConnection], monitor: Monitor) -> None:
+        self.routes = {name: Route(name, each) for name, each in connections.items()}
         self._station, self._monitor, self._numbers = station, monitor, itertools.count()
 
     def route(self, name: str | None) -> Route:
@@ -54,9 +54,9 @@ class Dispatcher:
     def accept(self, states: States, surface: Surface, options: SendOptions, first_index: int) -> Request:
         """Check a request as it arrives. From now on, if it is live, it is its surface's newest."""
         route = self.route(options.irs)
-        if route.link.surface not in (None, surface):
-            raise InputError(f"the surface {route.name} is {route.link.surface}, and these maps are {surface}")
-        if options.virtual_only and route.link.physical is not False:
+        if route.connection.surface not in (None, surface):
+            raise InputError(f"the surface {route.name} is {route.connection.surface}, and these maps are {surface}")
+        if options.virtual_only and route.connection.physical is not False:
             raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
         if options.live and len(states) > 1:
             raise InputError("a live request holds one map")
@@ -73,7 +73,7 @@ class Dispatcher:
         def irs(frame: AnyFrame, surface: Surface) -> Ack:
             if not is_wanted():
                 raise NotApplied(Outcome.NOT_SENT, "the client has gone")
-            return route.link.apply(frame, surface)
+            return route.connection.apply(frame, surface)
 
         if not route.places.acquire(blocking=False):
             self._monitor.count_overload(route.name)

@@ -1,4 +1,4 @@
-"""The base-station node: its links, its dispatcher and its two APIs, put together."""
+"""The base-station node: its connections, its scheduler and its two APIs, put together."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -7,9 +7,9 @@ from functools import partial
 from bs_encoder.api.grpc_service import BaseStationService
 from bs_encoder.api.http_routes import http_app
 from bs_encoder.api.live_page import describe_surfaces
-from bs_encoder.irs_connection import IrsLink
+from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.monitor import Monitor
-from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Dispatcher
+from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Scheduler
 from bs_encoder.station import BaseStation
 from shared.arrays import States
 from shared.link.frames import Frame
@@ -30,22 +30,23 @@ def serve(
 
     def report(name: str) -> None:
         """The node is ready while any surface is."""
-        log.info(links[name].problem or "connected", extra={"irs": name, "address": links[name].target})
-        problems = [link.problem for link in links.values()]
+        log.info(connections[name].problem or "connected", extra={"irs": name, "address": connections[name].target})
+        problems = [connection.problem for connection in connections.values()]
         node.set_problem(None if None in problems else problems[0])
 
     models = catalog.labels_by_id()
-    links = {
-        name: IrsLink(target, models, listening.tls, partial(report, name)) for name, target in irs_targets.items()
+    connections = {
+        name: IrsConnection(target, models, listening.tls, partial(report, name))
+        for name, target in irs_targets.items()
     }
     with ExitStack() as stack:
-        for link in links.values():
-            stack.enter_context(closing(link.start()))
+        for connection in connections.values():
+            stack.enter_context(closing(connection.start()))
         station, monitor = BaseStation(catalog, replica), Monitor(node.metrics)
         station.load_all()
-        dispatcher = Dispatcher(station, links, monitor)
-        base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(dispatcher), node.grpc_server)
+        scheduler = Scheduler(station, connections, monitor)
+        base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(scheduler), node.grpc_server)
         node.run(
-            http_app(dispatcher, monitor),
-            lambda: {"models": models, "surfaces": describe_surfaces(dispatcher, monitor)},
+            http_app(scheduler, monitor),
+            lambda: {"models": models, "surfaces": describe_surfaces(scheduler, monitor)},
         )

@@ -48,7 +48,7 @@ class BaseStation:
         link, objective = plan.options.link, plan.options.objective
         return [
             Offer(
-                bundle, self._encoder(bundle).draft(states, plan.surface, link, objective), states, plan, self._replica
+                bundle, self._encoder(bundle).read(states, plan.surface, link, objective), states, plan, self._replica
             )
             for bundle in plan.bundles
         ]

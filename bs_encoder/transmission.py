@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
     """The n maps that got the same codec and length."""
 
     offer: Offer
-    maps: Integers  # [n]
+    indices: Integers  # [n]
     latents: Floats  # [n, k]
     expected_gains: Floats  # [n]
 
@@ -50,28 +50,28 @@ class Transmission:
         for index in range(len(arrivals)):
             yield self._deliver(index, arrivals[index])
 
-    def encode(self, maps: Integers, at_least: int = 0) -> list[Encoded]:
+    def encode(self, indices: Integers, at_least: int = 0) -> list[Encoded]:
         """Choose a codec and a length of `at_least` symbols for each of these maps, and run the encoders."""
         with self._courier.timing("encode_s"):
             if self._plan.overhead or self._target_db is not None:
-                choices = self._control.choose(maps, at_least)
+                choices = self._control.choose(indices, at_least)
             else:
-                choices = Choices(0 * maps, 0 * maps + self._plan.lengths[0], np.full(len(maps), np.nan))
+                choices = Choices(0 * indices, 0 * indices + self._plan.lengths[0], np.full(len(indices), np.nan))
             groups = []
             for codec, length in set(zip(choices.codec.tolist(), choices.length.tolist(), strict=True)):
                 offer, alike = self._offers[codec], (choices.codec == codec) & (choices.length == length)
                 groups.append(
-                    Encoded(offer, maps[alike], offer.draft.latents(maps[alike], length), choices.gain[alike])
+                    Encoded(offer, indices[alike], offer.batch.latents(indices[alike], length), choices.gain[alike])
                 )
             return groups
 
     def _cross_link(self, groups: Sequence[Encoded], attempt: int) -> dict[int, Arrival]:
         arrivals = {}
         with self._courier.timing("link_s"):
-            for offer, maps, latents, expected_gains in groups:
-                header, keys = offer.header(latents.shape[1]), [self._courier.key(x, attempt) for x in maps.tolist()]
+            for offer, indices, latents, expected_gains in groups:
+                header, keys = offer.header(latents.shape[1]), [self._courier.key(x, attempt) for x in indices.tolist()]
                 draw = keyed_draw(self._plan.options.link, header.symbols, keys)
-                heard = zip(maps.tolist(), draw.receive(latents), draw.reliability, expected_gains, strict=True)
+                heard = zip(indices.tolist(), draw.receive(latents), draw.reliability, expected_gains, strict=True)
                 for index, received, reliability, gain in heard:
                     arrivals[index] = Arrival(offer, Frame(header, received, reliability), gain)
         return arrivals

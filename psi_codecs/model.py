@@ -14,30 +14,30 @@ from psi_codecs.prompt_set import Prompt
 from shared.arrays import Floats, Integers, States
 from shared.choices import Size
 from shared.errors import InputError
-from shared.link.channel import Draw, Link, random_draw
+from shared.link.channel import Draw, LinkModel, random_draw
 from shared.link.frames import Header
 from shared.models.bundle import Scope
 from shared.scores import Objective
 from shared.surface import Surface
 
 
-class Draft(ABC):
+class EncodedBatch(ABC):
     """N maps that an encoder has read, ready to be sent at any length."""
 
     @abstractmethod
-    def latents(self, maps: Integers, symbols: int) -> Floats:
+    def latents(self, indices: Integers, symbols: int) -> Floats:
         """The symbols to send for the maps with these indices [n] -> [n, k], of mean square 1."""
 
 
-class ForecastingDraft(Draft):
-    """A draft that can tell how it will fare, which rate control otherwise has to simulate."""
+class ForecastingBatch(EncodedBatch):
+    """A batch that can tell how it will fare, which rate control otherwise has to simulate."""
 
     @abstractmethod
-    def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The mean gain, over the link's draws, of maps [n] sent with R symbol counts -> [n, R]."""
 
     @abstractmethod
-    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """Bounds [n, R] that `expected_gains` cannot pass, and that cost less to work out."""
 
 
@@ -45,7 +45,7 @@ class Encoder(nn.Module, ABC):
     """The base station's half of a codec. Its weights are a bundle's safetensors file."""
 
     @abstractmethod
-    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> Draft:
+    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
         """Read maps [N, H, W] that are to cross `link`."""
 
 
@@ -81,13 +81,13 @@ class ModelRequest:
         return self.surface
 
 
-class Codec(nn.Module, ABC):
-    """An encoder and its decoder. `Codec(config)` builds both, untrained."""
+class Model(nn.Module, ABC):
+    """An encoder and its decoder. `Model(config)` builds both, untrained."""
 
     name: ClassVar[str]
     Config: ClassVar[type[BaseModel]]
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # by name: changes to the config
-    # `auto` may choose this codec for these objectives. Its drafts must then be forecasting ones.
+    # `auto` may choose this codec for these objectives. Its batches must then be forecasting ones.
     auto_objectives: ClassVar[frozenset[str]] = frozenset()
     fits_any_surface: ClassVar[bool] = False  # then it is trained on all of them
     encoder: Encoder
@@ -124,7 +124,7 @@ class Codec(nn.Module, ABC):
         """The decoder, as one graph or as one per range of lengths."""
 
 
-class SearchedCodec(Codec):
+class SearchedModel(Model):
     """A codec whose tables come from a search, which needs no maps."""
 
     @abstractmethod
@@ -132,7 +132,7 @@ class SearchedCodec(Codec):
         """Fill the tables, yielding the share of the work that is done."""
 
 
-class Rehearsal(NamedTuple):
+class TrainingStep(NamedTuple):
     loss: Tensor  # scalar
     scores: Mapping[str, float]
 
@@ -143,7 +143,7 @@ class Recipe(NamedTuple):
     learning_rate: float
 
 
-class LearnedCodec(Codec):
+class LearnedModel(Model):
     """A codec that is trained by gradient descent."""
 
     @classmethod
@@ -155,22 +155,24 @@ class LearnedCodec(Codec):
         return 1.0
 
     @abstractmethod
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
+    def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
         """Send maps [N, H, W] over random links, differentiably."""
 
 
-class PaperCodec(LearnedCodec):
+class PaperModel(LearnedModel):
     """A paper's network: one surface, trained on `config.prompts`, and scored in the paper's own way."""
 
     decoder: nn.Module
 
     @abstractmethod
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
         """Send maps [N, H, W], each with its prompt, differentiably."""
 
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
+    def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
         return self.score(states, self.config.prompts.sample(len(states), surface, rng), rng)
 
 
-def torch_draw(links: Sequence[Link], symbols: int, rng: np.random.Generator, device: torch.device) -> Draw[Tensor]:
+def torch_draw(
+    links: Sequence[LinkModel], symbols: int, rng: np.random.Generator, device: torch.device
+) -> Draw[Tensor]:
     return Draw(*(torch.from_numpy(part).to(device) for part in random_draw(links, symbols, rng)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shared.errors import InputError
-from shared.link.channel import Channel, Fading, Link, Receiver
+from shared.link.channel import Channel, Fading, LinkModel, Receiver
 from shared.link.rate import symbols_at_rate
 from shared.surface import Surface
 
@@ -15,7 +15,7 @@ from shared.surface import Surface
 class Prompt:
     """The papers' s = {SNR, channel type, rate}, with the rate given as a symbol count."""
 
-    link: Link
+    link: LinkModel
     symbols: int
 
 
@@ -34,7 +34,7 @@ class PromptSet:
             raise InputError("an SNR range is given from low to high")
         for snr_db in self.snr_db:
             for channel in self.channels:
-                Link(snr_db, channel, fading=self.fading, receiver=self.receiver)
+                LinkModel(snr_db, channel, fading=self.fading, receiver=self.receiver)
 
     def sample(self, count: int, surface: Surface, rng: np.random.Generator) -> Sequence[Prompt]:
         """Line 5 of the prompt paper's Algorithm 2."""
@@ -45,6 +45,6 @@ class PromptSet:
         snrs_db = rng.uniform(*self.snr_db, count).tolist()
         channels = rng.choice(self.channels, count).tolist()
         return [
-            Prompt(Link(snr_db, channel, fading=self.fading, receiver=self.receiver), length)
+            Prompt(LinkModel(snr_db, channel, fading=self.fading, receiver=self.receiver), length)
             for snr_db, channel, length in zip(snrs_db, channels, symbols.tolist(), strict=True)
         ]

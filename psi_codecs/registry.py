@@ -3,20 +3,20 @@
 import safetensors.torch
 from pydantic import ValidationError
 
-from psi_codecs.beam.model import BeamCodec
+from psi_codecs.beam.model import BeamModel
 from psi_codecs.gapscn.model import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
-from psi_codecs.model import Codec, Encoder
-from psi_codecs.packed.model import PackedCodec
-from psi_codecs.prompt.model import PromptCodec
+from psi_codecs.model import Encoder, Model
+from psi_codecs.packed.model import PackedModel
+from psi_codecs.prompt.model import PromptModel
 from shared.errors import InputError
 from shared.models.bundle import ENCODER_FILE, Bundle
 
-CODECS: dict[str, type[Codec]] = {
-    codec.name: codec for codec in (PromptCodec, BeamCodec, PackedCodec, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
+CODECS: dict[str, type[Model]] = {
+    codec.name: codec for codec in (PromptModel, BeamModel, PackedModel, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
 }
 
 
-def codec_class(name: str) -> type[Codec]:
+def codec_class(name: str) -> type[Model]:
     if name not in CODECS:
         raise InputError(f"unknown codec {name!r}: use {', '.join(CODECS)}")
     return CODECS[name]

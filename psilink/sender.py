@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from shared.arrays import States
 from shared.delivery import Delivery
 from shared.errors import NodeError
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.maps.interpret import Reading, interpret
 from shared.options import SendOptions
 from shared.scores import Objective
@@ -27,11 +27,11 @@ class Sender(ABC):
         rate: float | None = None,
         symbols: int | None = None,
         max_loss_db: float | None = None,
-        snr_db: float = Link.snr_db,
-        channel: str = Link.channel,
-        rician_k_db: float = Link.rician_k_db,
-        fading: str = Link.fading,
-        receiver: str = Link.receiver,
+        snr_db: float = LinkModel.snr_db,
+        channel: str = LinkModel.channel,
+        rician_k_db: float = LinkModel.rician_k_db,
+        fading: str = LinkModel.fading,
+        receiver: str = LinkModel.receiver,
         objective: str = Objective.GAIN,
         seed: int | None = None,
         first_index: int = 0,

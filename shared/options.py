@@ -5,7 +5,7 @@ from typing import Any
 
 from shared.choices import choose
 from shared.errors import InputError
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.scores import Objective
 
 AUTO_CODEC = "auto"
@@ -23,7 +23,7 @@ class SendOptions:
     rate: float | None = None
     symbols: int | None = None
     max_loss_db: float | None = None
-    link: Link = field(default_factory=Link)
+    link: LinkModel = field(default_factory=LinkModel)
     objective: str = Objective.GAIN
     seed: int | None = None  # none: fresh fading and noise
     digital: bool = False  # packets over a reliable link, in place of a codec over `link`
@@ -57,7 +57,7 @@ class SendOptions:
         given = {name: value for name, value in settings.items() if value is not None}
         if digital := given.get("channel") == DIGITAL_CHANNEL:
             del given["channel"]
-        link = Link(**{each.name: given.pop(each.name) for each in fields(Link) if each.name in given})
+        link = LinkModel(**{each.name: given.pop(each.name) for each in fields(LinkModel) if each.name in given})
         return cls(link=link, digital=digital, **given)
 
     def settings(self) -> dict[str, Any]:

@@ -2,14 +2,16 @@ import hashlib
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bs_encoder.plan import make_plan
 from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.finder import neumann_solve
 from psi_codecs.beam.fit import Fit
 from psi_codecs.beam.sampling import sampling_order
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.options import SendOptions
 from shared.surface import Surface
 
@@ -25,6 +27,13 @@ def test_the_sampling_order_never_changes(shape, digest):
     assert len(set(order[:distinct])) == distinct
 
 
+@pytest.mark.parametrize("step", [None, 0.3])
+def test_the_neumann_series_solves_a_linear_system(step):
+    rows = torch.randn(9, 40, generator=torch.Generator().manual_seed(0)) / 40**0.5
+    matrix, vector = rows @ rows.T, rows[None, :, 0]
+    torch.testing.assert_close(neumann_solve(matrix, vector, 9, step)[0], torch.linalg.solve(matrix, vector[0]))
+
+
 @pytest.mark.parametrize("shape", [(16, 16), (5, 9)])
 def test_the_basis_is_orthonormal(shape):
     basis = aperture_of(shape).basis
@@ -32,7 +41,7 @@ def test_the_basis_is_orthonormal(shape):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "bits", "beams", "bent", "agreement"),
+    ("scenario", "bits", "beams", "curved", "agreement"),
     [
         ("los", 8, 1, False, 0.9999),
         ("los", 1, 1, False, 0.97),
@@ -40,9 +49,9 @@ def test_the_basis_is_orthonormal(shape):
         ("nearfield", 6, 1, True, 0.995),
     ],
 )
-def test_fits_recover_the_beams_that_made_a_map(maps, scenario, bits, beams, bent, agreement):
+def test_fits_recover_the_beams_that_made_a_map(maps, scenario, bits, beams, curved, agreement):
     fit = Fit.empty(maps(scenario, 40, (24, 20), bits), Surface(24, 20, bits))
-    fit = fit.with_curvature() if bent else fit
+    fit = fit.with_curvature() if curved else fit
     for _ in range(beams):
         fit = fit.with_another_beam()
     assert np.median(fit.agreement) > agreement
@@ -77,7 +86,7 @@ def test_the_largest_surfaces(simulator, maps, shape):
 
 @pytest.mark.parametrize(("snr_db", "symbols"), [(15, 26), (15, 52), (3, 52), (25, 100)])
 def test_forecasts_match_what_arrives(simulator, maps, snr_db, symbols):
-    states, options = (maps("twohop", 200), SendOptions(codec="beam", symbols=symbols, link=Link(snr_db), seed=0))
+    states, options = (maps("twohop", 200), SendOptions(codec="beam", symbols=symbols, link=LinkModel(snr_db), seed=0))
     (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, Surface(16, 16, 4), options))
     arrived = simulator.deliver(states, Surface(16, 16, 4), options).gains.mean()
     assert offer.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.05)

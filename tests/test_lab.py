@@ -20,7 +20,7 @@ from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.bound import shannon_bound
 from psilink.lab.schemes.modem import Modem
 from shared.errors import InputError
-from shared.link.channel import Link, random_draw
+from shared.link.channel import LinkModel, random_draw
 from shared.surface import Surface
 
 ROOT = Path(__file__).parent.parent
@@ -29,19 +29,19 @@ SURFACE = Surface(8, 8, 3)
 
 def trial(scheme, symbols, scenario="los", link=None, **sweep):
     maps = GeneratedMaps(scenario, 20, SURFACE)
-    return Trial(Sweep(maps, frames=40, **sweep), scheme, Setup(SURFACE, symbols, link or Link()))()
+    return Trial(Sweep(maps, frames=40, **sweep), scheme, Setup(SURFACE, symbols, link or LinkModel()))()
 
 
 def point(series="a", symbols=8, seed=0, **scores):
     values = {name: Estimate(value=value) for name, value in scores.items()}
     return Point.on_link(
-        Link(), SURFACE, series=series, maps="m", symbols=symbols, believed_snr_db=15, seed=seed, scores=values
+        LinkModel(), SURFACE, series=series, maps="m", symbols=symbols, believed_snr_db=15, seed=seed, scores=values
     )
 
 
 def test_evaluate_agrees_with_simulate(simulator, maps):
     states = maps(shape=(8, 8), bits=3)
-    (measured,) = Trial(Sweep(StoredMaps("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, Link()))()
+    (measured,) = Trial(Sweep(StoredMaps("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, LinkModel()))()
     simulated = simulator.send(states, bits=3, codec="beam", symbols=26, seed=0)
     assert measured.scores["gain_loss_db"].value == pytest.approx(simulated.gain_loss_db, abs=1e-3)
     assert measured.scores["nmse_db"].value == pytest.approx(simulated.nmse_db, abs=1e-3)
@@ -73,7 +73,7 @@ def test_modems_work_above_capacity_and_fail_below_it(code, bits):
     modem, rng = Modem(code, 2, bits, bits + 21), np.random.default_rng(0)
     payload = rng.integers(2, size=(30, bits), dtype=np.uint8)
     for snr_db, works in ((20, True), (-10, False)):
-        draw = random_draw([Link(snr_db, "awgn")] * 30, modem.symbols, rng)
+        draw = random_draw([LinkModel(snr_db, "awgn")] * 30, modem.symbols, rng)
         assert (modem.receive(draw.receive(modem.transmit(payload)), draw.reliability) == payload).all() == works
 
 
@@ -89,7 +89,9 @@ def test_a_digital_scheme_falls_off_a_cliff_when_the_snr_is_worse_than_believed(
     assert worse.scores["gain_loss_db"].value > known.scores["gain_loss_db"].value + 1.5
 
 
-@pytest.mark.parametrize(("link", "nmse_db"), [(Link(20, "awgn"), -17.6), (Link(15), -14.1), (Link(10), -11.9)])
+@pytest.mark.parametrize(
+    ("link", "nmse_db"), [(LinkModel(20, "awgn"), -17.6), (LinkModel(15), -14.1), (LinkModel(10), -11.9)]
+)
 def test_the_shannon_bound(link, nmse_db):
     assert shannon_bound(Surface(4, 4, 8), 8, link)["nmse_db"] == pytest.approx(nmse_db, abs=0.1)
 

@@ -3,7 +3,7 @@ import pytest
 
 from bs_encoder.plan import make_plan
 from psi_codecs.packed.layout import Codebook, Design
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.options import SendOptions
 from shared.surface import Surface
 
@@ -42,10 +42,10 @@ def test_no_map_takes_more_than_unit_power(simulator, maps, fill, symbols):
     (offer,) = simulator.station.offers(
         states, make_plan(simulator.station.catalog, Surface(32, 32, 4), SendOptions(codec="packed", symbols=symbols))
     )
-    assert (offer.draft.latents(np.arange(len(states)), symbols) ** 2).mean() == pytest.approx(1, abs=0.1)
+    assert (offer.batch.latents(np.arange(len(states)), symbols) ** 2).mean() == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("link", [Link(), Link(5, "rician"), Link(10, receiver="blind")])
+@pytest.mark.parametrize("link", [LinkModel(), LinkModel(5, "rician"), LinkModel(10, receiver="blind")])
 def test_forecasts_match_what_arrives(simulator, maps, link):
     states, surface = maps("uniform", 60, bits=2), Surface(16, 16, 2)
     options = SendOptions(codec="packed", symbols=330, link=link, seed=0)

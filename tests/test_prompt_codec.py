@@ -9,16 +9,16 @@ from torch.nn import functional
 
 from psi_codecs.layers import DwcgBlock, GatedFilm, rate_mask
 from psi_codecs.model import ModelRequest
-from psi_codecs.prompt.model import PromptCodec
+from psi_codecs.prompt.model import PromptModel
 from psi_codecs.prompt_set import Prompt
 from shared.choices import Size
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.surface import Surface
 
 
 def build(surface, size=Size.COMPACT, objective="nmse", variant=None):
     torch.manual_seed(0)
-    return PromptCodec(PromptCodec.configure(ModelRequest(surface, size, objective, variant=variant)))
+    return PromptModel(PromptModel.configure(ModelRequest(surface, size, objective, variant=variant)))
 
 
 def millions(module):
@@ -59,7 +59,7 @@ def test_the_mask_keeps_a_prefix_at_unit_power():
 
 @pytest.mark.parametrize(("variant", "listens"), [(None, True), ("soft-only", True), ("no-prompt", False)])
 def test_the_prompt_conditions_the_encoder(variant, listens):
-    prompts = [Prompt(link, 8) for link in (Link(), Link(snr_db=5), Link(channel="awgn"))]
+    prompts = [Prompt(link, 8) for link in (LinkModel(), LinkModel(snr_db=5), LinkModel(channel="awgn"))]
     latents = build(Surface(4, 4, 8), variant=variant).encoder(torch.rand(1, 4, 4).expand(3, 4, 4), prompts)
     assert [not torch.allclose(latents[0], other, atol=1e-5) for other in latents[1:]] == [listens] * 2
 
@@ -69,7 +69,7 @@ def test_the_prompt_conditions_the_encoder(variant, listens):
 def test_any_shape_builds_and_every_weight_gets_a_gradient(maps, shape, objective):
     surface = Surface(*shape, 3)
     codec = build(surface, objective=objective)
-    codec.rehearse(maps(shape=shape, bits=3), surface, np.random.default_rng(0)).loss.backward()
+    codec.training_step(maps(shape=shape, bits=3), surface, np.random.default_rng(0)).loss.backward()
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in codec.parameters())
 
 

@@ -5,7 +5,7 @@ from bs_encoder.plan import make_plan
 from bs_encoder.rate_control import RateControl
 from bs_encoder.station import BaseStation
 from irs_decoder.runtime import Decoders
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.link.frames import Ack
 from shared.models.catalog import Catalog
 from shared.options import SendOptions
@@ -33,7 +33,7 @@ def test_only_lengths_that_could_be_chosen_are_forecast():
 
 
 @pytest.mark.parametrize("bits", [1, 2, 8])
-@pytest.mark.parametrize("link", [Link(-10), Link(3, "awgn"), Link(40, "awgn")])
+@pytest.mark.parametrize("link", [LinkModel(-10), LinkModel(3, "awgn"), LinkModel(40, "awgn")])
 def test_no_forecast_passes_its_limit(simulator, maps, bits, link):
     plan = make_plan(Catalog(), Surface(12, 12, bits), SendOptions(link=link))
     for offer in simulator.station.offers(maps("twohop", 3, (12, 12), bits), plan):

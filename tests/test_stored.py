@@ -13,7 +13,7 @@ from psilink import decompress
 from psilink.lab.results import Results
 from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.bundled import Bundled
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.models.catalog import Catalog
 from shared.surface import Surface
 
@@ -29,7 +29,7 @@ def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
             arrays[f"{number}/{name}"] for name in ("maps", "sent", "received", "reliability", "decoded")
         )
     codec = Bundled(Catalog([STORED / "bundles" / case["bundle"]]), case["codec"], surface)
-    settings = Setup(surface, case["symbols"], Link(case["snr_db"]), case["objective"])
+    settings = Setup(surface, case["symbols"], LinkModel(case["snr_db"]), case["objective"])
     # Another CPU may round an element on a boundary the other way.
     assert (codec.decode(received, reliability, settings) == decoded).mean() > 0.995
     assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3

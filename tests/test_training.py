@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from psi_codecs.beam.config import BeamConfig
-from psi_codecs.beam.model import BeamCodec
+from psi_codecs.beam.model import BeamModel
 from psi_codecs.model import ModelRequest
-from psi_codecs.prompt.model import PromptCodec
+from psi_codecs.prompt.model import PromptModel
 from psilink.lab.export import check_graph, export_graph
 from psilink.lab.sources import FileSource, MixedSource
 from psilink.lab.training import Trainer
@@ -76,7 +76,7 @@ def test_validation_maps_are_never_trained_on(maps):
 
 
 def test_export_notices_a_graph_that_differs_from_torch():
-    codec = PromptCodec(PromptCodec.configure(ModelRequest(Surface(2, 2, 2)))).eval()
+    codec = PromptModel(PromptModel.configure(ModelRequest(Surface(2, 2, 2)))).eval()
     graph = next(codec.graphs())
     content = export_graph(codec, graph)
     codec.decoder.head.bias.data += 0.1
@@ -86,7 +86,7 @@ def test_export_notices_a_graph_that_differs_from_torch():
 
 def test_the_beam_codec_learns_to_forecast_and_exports():
     torch.manual_seed(0)
-    codec = BeamCodec(BeamConfig(tiers=BeamConfig().tiers[:3]))
+    codec = BeamModel(BeamConfig(tiers=BeamConfig().tiers[:3]))
     trainer = Trainer(codec, MixedSource(), codec.recipe(ModelRequest())._replace(steps=25, batch=4), 0)
     before = trainer.validate()["forecast_error_percent"]
     assert list(trainer.steps())[-1] == 25

@@ -1,4 +1,4 @@
-"""The base station's gRPC service: a thin layer over the dispatcher."""
+"""The base station's gRPC service: a thin layer over the scheduler."""
 
 import queue
 import threading
@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import grpc
 
-from bs_encoder.scheduler import Dispatcher, Request
+from bs_encoder.scheduler import Request, Scheduler
 from shared.errors import InputError
 from shared.link.outcomes import Outcome, Overloaded
 from shared.serving.rpc import base_station_pb2 as pb
@@ -34,8 +34,8 @@ def _as_status(context: grpc.ServicerContext) -> Iterator[None]:
 
 
 class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
 
     def Send(self, request: pb.SendRequest, context: grpc.ServicerContext) -> pb.SendReply:
         with _as_status(context):
@@ -52,11 +52,11 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
                     context.abort(grpc.StatusCode.ABORTED, "a map was not applied, so the later requests were not sent")
 
     def _accept(self, message: pb.SendRequest) -> Request:
-        return self._dispatcher.accept(*read_maps(message), read_options(message.options), message.first_index)
+        return self._scheduler.accept(*read_maps(message), read_options(message.options), message.first_index)
 
     def _answer(self, request: Request, context: grpc.ServicerContext) -> pb.SendReply:
         """A request of which nothing was applied is an error, unless it is live and so has a successor."""
-        delivery = self._dispatcher.deliver(request, context.is_active)
+        delivery = self._scheduler.deliver(request, context.is_active)
         if (failure := delivery.failure) and not delivery.receipts and not request.plan.options.live:
             context.set_trailing_metadata(((OUTCOME_KEY, str(failure.outcome)),))
             context.abort(FAILURE_CODES.get(failure.outcome, grpc.StatusCode.UNAVAILABLE), str(failure))

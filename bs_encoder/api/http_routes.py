@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from bs_encoder.api.live_page import add_live_page
 from bs_encoder.monitor import Monitor
-from bs_encoder.scheduler import Dispatcher
+from bs_encoder.scheduler import Scheduler
 from shared.arrays import States
 from shared.delivery import check_request_size
 from shared.errors import InputError
@@ -74,7 +74,7 @@ class SendResult(BaseModel, extra="allow"):
     nmse_db: float | None
 
 
-def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
+def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
     app: FastAPI = FastAPIOffline(  # its docs page is served from the package, not from a CDN
         title="psilink base station",
         version="1",
@@ -86,7 +86,7 @@ def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
 
     def send_states(states: States, surface: Surface, options: SendOptions, first_index: int = 0) -> dict[str, Any]:
         check_request_size(len(states), surface)
-        delivery = dispatcher.deliver(dispatcher.accept(states, surface, options, first_index))
+        delivery = scheduler.deliver(scheduler.accept(states, surface, options, first_index))
         if failure := delivery.failure:
             raise NotApplied(failure.outcome, f"{failure} ({len(delivery.receipts)} of {len(states)} maps applied)")
         return delivery.summary() | {"states": delivery.states.tolist()}
@@ -102,12 +102,12 @@ def http_app(dispatcher: Dispatcher, monitor: Monitor) -> FastAPI:
     @app.post("/v1/play", response_model=SendResult)
     def play(body: PlayBody) -> JSONResponse:
         """Generate one map of a scenario, and deliver it."""
-        surface = dispatcher.route(body.irs).link.surface or PLAY_SURFACE
+        surface = scheduler.route(body.irs).connection.surface or PLAY_SURFACE
         return JSONResponse(
             send_states(generate(body.scenario, 1, surface, np.random.default_rng()), surface, body.options())
         )
 
-    add_live_page(app, dispatcher, monitor)
+    add_live_page(app, scheduler, monitor)
     return app
 
 

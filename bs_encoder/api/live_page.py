@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse, JSONResponse
 
 from bs_encoder.monitor import Monitor
-from bs_encoder.scheduler import Dispatcher
+from bs_encoder.scheduler import Scheduler
 from shared import scores
 from shared.arrays import States
 from shared.maps.scenarios import SCENARIOS
@@ -18,12 +18,12 @@ PAGE = Path(__file__).with_name("page")
 PATTERN_POINTS = 96
 
 
-def add_live_page(app: FastAPI, dispatcher: Dispatcher, monitor: Monitor) -> None:
+def add_live_page(app: FastAPI, scheduler: Scheduler, monitor: Monitor) -> None:
     @app.get("/v1/live")
     def live(irs: str | None = None) -> JSONResponse:
         """Every surface's state; and one surface's history, last map and beam patterns."""
-        record = monitor.records[dispatcher.route(irs or next(iter(dispatcher.routes))).name]
-        view = {"surfaces": describe_surfaces(dispatcher, monitor), "scenarios": list(SCENARIOS)}
+        record = monitor.records[scheduler.route(irs or next(iter(scheduler.routes))).name]
+        view = {"surfaces": describe_surfaces(scheduler, monitor), "scenarios": list(SCENARIOS)}
         history = [sample._asdict() for sample in record.history.copy()]
         return JSONResponse(view | {"history": history, "last": record.last and _pictures(*record.last)})
 
@@ -36,16 +36,16 @@ def add_live_page(app: FastAPI, dispatcher: Dispatcher, monitor: Monitor) -> Non
         return FileResponse(PAGE / "page.js")
 
 
-def describe_surfaces(dispatcher: Dispatcher, monitor: Monitor) -> list[dict[str, Any]]:
+def describe_surfaces(scheduler: Scheduler, monitor: Monitor) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
-            "address": route.link.target,
-            "problem": route.link.problem,
-            "surface": route.link.surface and str(route.link.surface),
+            "address": route.connection.target,
+            "problem": route.connection.problem,
+            "surface": route.connection.surface and str(route.connection.surface),
             "maps": dict(monitor.records[name].outcomes),
         }
-        for name, route in dispatcher.routes.items()
+        for name, route in scheduler.routes.items()
     ]
 
 

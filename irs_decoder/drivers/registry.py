@@ -20,7 +20,8 @@ def make_driver(words: str) -> SurfaceDriver:
         return OpenSourceRis(rest)
     if kind in ("virtual", "opensourceris") or not rest:
         raise InputError(f"a surface is virtual, virtual:HxW:BITS, opensourceris:PORT or module:Class, not {words!r}")
-    driver = load_object(f"{kind}:{first}")(*[second] * bool(second))
+    driver_class = load_object(f"{kind}:{first}")
+    driver = driver_class(second) if second else driver_class()
     if not isinstance(driver, SurfaceDriver):
         raise InputError(f"{kind}:{first} must be a subclass of irs_decoder.drivers.base.SurfaceDriver")
     return driver

@@ -1,4 +1,4 @@
-"""A surface as an aperture: the phase polynomials that beams and bends are made of."""
+"""A surface as an aperture: the phase polynomials that beams and curvature are made of."""
 
 import math
 from functools import lru_cache
@@ -8,9 +8,9 @@ import numpy as np
 from psi_codecs.scatter import scatter
 from shared.arrays import Floats, Integers
 
-# The powers of y and x in each term: a beam's three, then a bend's three quadratic and four cubic ones.
+# The powers of y and x in each term: a beam's three, then a curvature's three quadratic and four cubic ones.
 DEGREES = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1), (3, 0), (0, 3), (2, 1), (1, 2))
-BEND_TERMS = len(DEGREES) - 3
+CURVATURE_TERMS = len(DEGREES) - 3
 # The sharpest curvature, in radians per element squared, times the longer side: a focus at
 # 0.8 of that side's length from a surface with half-wavelength spacing.
 CURVATURE_LIMIT = 2.0

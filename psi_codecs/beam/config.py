@@ -18,8 +18,8 @@ class Tier(BaseModel, frozen=True):
     emphasis: float = 1.0  # amplitudes are sent to this power; below 1, weak beams are easier to find
 
     @property
-    def bends(self) -> bool:
-        """Whether it looks for a near-field bend, which takes about 24 symbols to find."""
+    def finds_curvature(self) -> bool:
+        """Whether it looks for a near-field curvature, which takes about 24 symbols to find."""
         return self.beams >= 3
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from psi_codecs.beam.config import Tier
-from psi_codecs.beam.finder import BEND_TOKENS, QUADRATURE_TERM, BeamFinder, Layout, Tables, constant
+from psi_codecs.beam.finder import CURVATURE_TOKENS, QUADRATURE_TERM, BeamFinder, Layout, Tables, constant
 from psi_codecs.beam.tables import beam_tables, distinct_samples
 from psi_codecs.layers import DwcgBlock
 from shared.arrays import Floats, Integers
@@ -41,7 +41,7 @@ class BeamDecoder(nn.Module):
         super().__init__()
         self.finder, self.gates = BeamFinder(tier), gates
         token, wave, is_amplitude, term = Layout.of(tier)
-        tokens = torch.arange(BEND_TOKENS + tier.beams)[:, None]
+        tokens = torch.arange(CURVATURE_TOKENS + tier.beams)[:, None]
         self.position = nn.Parameter(0.3 * torch.randn(len(tokens), gates.head.in_features if gates else 0))
         # A beam's gate scales its amplitude, and token 1's the cubic terms. The quadratic terms can be
         # tens of radians, where a gate of 0.99 would ruin them, so they have none.
@@ -66,15 +66,15 @@ class BeamDecoder(nn.Module):
         beam_crossed: Tensor,
         beam_columns: Tensor,
         beam_points: Tensor,
-        bend_direct: Tensor,
-        bend_crossed: Tensor,
-        bend_columns: Tensor,
-        bend_points: Tensor,
+        curvature_direct: Tensor,
+        curvature_crossed: Tensor,
+        curvature_columns: Tensor,
+        curvature_points: Tensor,
     ) -> Tensor:
         """Entries of `psi_codecs.decoder_inputs` -> the beams' sum [2, M]: real parts, then imaginary."""
         tables = Tables(
             sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
-            bend_direct, bend_crossed, bend_columns, bend_points,
+            curvature_direct, curvature_crossed, curvature_columns, curvature_points,
         )  # fmt: skip
         state, frame_powers = self.finder(samples_received, samples_reliability, tables)
         if self.gates:
@@ -98,6 +98,7 @@ def decode_batch(
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
     frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
     tables = {name: torch.tensor(table, device=device) for name, table in beam_tables(surface.shape, samples).items()}
+    tables = {name: table for name, table in tables.items() if not name.startswith("bend_")}
     tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
     fields: Tensor = torch.vmap(lambda frame: decoder(*frame, **tables))(
         torch.tensor(frames[:, :, None], device=device)

@@ -13,14 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.beam.candidates import BENT_BEAMS, CANDIDATES, FEATURES, Candidates
+from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES, Candidates
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.sampling import MAX_SAMPLES
 from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
-from psi_codecs.model import Encoder, ForecastingDraft
+from psi_codecs.model import Encoder, ForecastingBatch
 from psi_codecs.prompt_set import Prompt
 from shared.arrays import Floats, Integers, States
-from shared.link.channel import Fading, Link, Receiver
+from shared.link.channel import Fading, LinkModel, Receiver
 from shared.surface import Surface
 
 PROMPT_SIZE = 14
@@ -73,7 +73,7 @@ class BeamEncoder(Encoder):
         link, symbols = prompt.link, prompt.symbols
         snr_db = min(link.snr_db, NOISELESS_SNR_DB)
         distinct = min(symbols, 2 * MAX_SAMPLES)
-        fades = 1 - link.steady_share
+        fades = 1 - link.los_power_fraction
         return [
             snr_db / 12 - 1,
             min(snr_db + 10 * math.log10(symbols), 55) / 10 - 3,  # the frame's energy over the noise
@@ -89,64 +89,64 @@ class BeamEncoder(Encoder):
     def usable(self, symbols: int) -> list[bool]:
         """Which candidates the decoder looks for in a frame of this length."""
         tier = self.config.tier_at(symbols)
-        # The bend is found in place of the second beam.
-        bent = [tier.bends and beams < tier.beams for beams in range(1, BENT_BEAMS + 1)]
-        return bent + [beams <= tier.beams for beams in range(1, CANDIDATES - BENT_BEAMS + 1)]
+        # The curvature is found in place of the second beam.
+        curved = [tier.finds_curvature and beams < tier.beams for beams in range(1, CURVED_BEAMS + 1)]
+        return curved + [beams <= tier.beams for beams in range(1, CANDIDATES - CURVED_BEAMS + 1)]
 
-    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> "BeamDraft":
-        return BeamDraft(self, Candidates(states, surface), link)
+    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> "BeamBatch":
+        return BeamBatch(self, Candidates(states, surface), link)
 
 
-class BeamDraft(ForecastingDraft):
-    def __init__(self, encoder: BeamEncoder, candidates: Candidates, link: Link) -> None:
+class BeamBatch(ForecastingBatch):
+    def __init__(self, encoder: BeamEncoder, candidates: Candidates, link: LinkModel) -> None:
         self.candidates, self._encoder, self._link = candidates, encoder, link
         self._best: dict[int, Integers] = {}  # by length: each map's best candidate, or -1 if not yet known
 
-    def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
-        forecasts = self.forecasts(maps, lengths)
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        forecasts = self.forecasts(indices, lengths)
         for length, best in zip(lengths, forecasts.argmax(axis=2).T, strict=True):
-            self._best.setdefault(length, np.full(len(self.candidates.gains), -1))[maps] = best
+            self._best.setdefault(length, np.full(len(self.candidates.gains), -1))[indices] = best
         caution = CAUTION if self.candidates.surface.bits > 2 else CAUTION_WITH_FEW_STATES
         gains: Floats = forecasts.max(axis=2) ** caution
         return gains
 
-    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
-        limits: Floats = self._clean_gains(maps, lengths).max(axis=2)
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        limits: Floats = self._clean_gains(indices, lengths).max(axis=2)
         return limits
 
-    def latents(self, maps: Integers, symbols: int) -> Floats:
-        if symbols not in self._best or (self._best[symbols][maps] < 0).any():
-            self.expected_gains(maps, [symbols])
-        return self.latents_of(maps, self._best[symbols][maps], symbols)
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        if symbols not in self._best or (self._best[symbols][indices] < 0).any():
+            self.expected_gains(indices, [symbols])
+        return self.latents_of(indices, self._best[symbols][indices], symbols)
 
-    def latents_of(self, maps: Integers, chosen: Integers, symbols: int) -> Floats:
+    def latents_of(self, indices: Integers, chosen: Integers, symbols: int) -> Floats:
         """The symbols [n, k] of one candidate [n] of each map [n]."""
         emphasis = self._encoder.config.tier_at(symbols).emphasis
-        latent = torch.from_numpy(self.candidates.symbols(maps, chosen, symbols, emphasis))
-        return rate_mask(latent, torch.full((len(maps),), symbols)).numpy()
+        latent = torch.from_numpy(self.candidates.symbols(indices, chosen, symbols, emphasis))
+        return rate_mask(latent, torch.full((len(indices),), symbols)).numpy()
 
-    def prepare(self, maps: Integers, symbols: int) -> int:
+    def prepare(self, indices: Integers, symbols: int) -> int:
         """Fit the candidates that a frame of this length could carry. Returns how many there may be."""
         tier = self._encoder.config.tier_at(symbols)
-        self.candidates.extend(maps, tier.beams, tier.bends)
-        return BENT_BEAMS + tier.beams
+        self.candidates.extend(indices, tier.beams, tier.finds_curvature)
+        return CURVED_BEAMS + tier.beams
 
     @torch.inference_mode()
-    def forecasts(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def forecasts(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The expected gain [n, R, T] of each candidate of maps [n] at R lengths; 0 where it cannot go."""
         encoder, candidates = self._encoder, self.candidates
-        clean = self._clean_gains(maps, lengths)
+        clean = self._clean_gains(indices, lengths)
         tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
-        features = candidates.features[maps, None, :tokens].repeat(len(lengths), axis=1)
-        # A short frame's forecast must not depend on whether a longer one has had the bends fitted.
-        features[:, [not encoder.config.tier_at(length).bends for length in lengths], :BENT_BEAMS] = 0
+        features = candidates.features[indices, None, :tokens].repeat(len(lengths), axis=1)
+        # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
+        features[:, [not encoder.config.tier_at(length).finds_curvature for length in lengths], :CURVED_BEAMS] = 0
         prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
-        logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(maps), 1))
-        shares = logits.sigmoid().numpy().reshape(len(maps), len(lengths), tokens)
+        logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(indices), 1))
+        shares = logits.sigmoid().numpy().reshape(len(indices), len(lengths), tokens)
         forecasts: Floats = clean[..., :tokens] * shares
         return forecasts
 
-    def _clean_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """As `forecasts`, for every candidate, on a perfect link."""
-        self.prepare(maps, max(lengths))
-        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[maps, None], 0)
+        self.prepare(indices, max(lengths))
+        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[indices, None], 0)

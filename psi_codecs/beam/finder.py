@@ -1,13 +1,19 @@
-"""Finding the waves in one frame: pick each on a coarse grid, then refine all together off the grid.
+"""Finding the beams in one frame, by Newtonised orthogonal matching pursuit (NOMP).
+
+With r_i the equalised sample of element (y_i, x_i), and s_i its SNR, the finder minimises
+
+    sum over i of |r_i - sum over l of a_l exp(j (phi_l + u_l y_i + v_l x_i))|^2 / (1 / s_i + model error)
+
+It places each beam at the peak of the residual's correlation with a grid of slopes, then refines all
+beams together by a Gauss-Newton step. tables.py describes the frame, with its wave for the curvature.
 
 In ONNX Runtime an operator on arrays this small costs about a microsecond whatever it does, so the
 code is written for few operators: every selection and sum is a product with a constant matrix.
-psi_codecs/beam/tables.py describes the frame and the tables.
 
 The state is one row, four numbers for each of T tokens:
 
-    token 0     the bend's wave: amplitude, then its three quadratic terms
-    token 1     the bend's four cubic terms
+    token 0     the curvature's wave: amplitude, then its three quadratic terms
+    token 1     the curvature's four cubic terms
     token 2...  a beam: amplitude, phase, slope along y, slope along x
 """
 
@@ -21,7 +27,7 @@ from torch.nn import functional
 from psi_codecs.beam.aperture import DEGREES
 from psi_codecs.beam.config import Tier
 
-BEND_TOKENS = 2
+CURVATURE_TOKENS = 2
 QUADRATURE_TERM, SCRAMBLING_TERM = len(DEGREES), len(DEGREES) + 1
 
 RIDGE = 0.05
@@ -30,8 +36,8 @@ MIN_AMPLITUDE = 0.03
 PHASE_BINS = 16
 # A beam is kept if its power is this many times the mean power of noise in a bin, plus a floor.
 CHANCE_FACTOR, CHANCE_FLOOR = 8.0, 0.001
-# A bend is present if its power passes this share of the second beam's, plus a floor.
-BEND_SHARE, BEND_FLOOR = 0.75, 0.045
+# A curvature is present if its power passes this share of the second beam's, plus a floor.
+CURVATURE_SHARE, CURVATURE_FLOOR = 0.75, 0.045
 
 Pulls = tuple[Tensor, Tensor]  # the weighted residual [1, 2n], and the same with I and Q swapped
 
@@ -43,15 +49,34 @@ class Tables(NamedTuple):
     beam_crossed: Tensor
     beam_columns: Tensor
     beam_points: Tensor
-    bend_direct: Tensor
-    bend_crossed: Tensor
-    bend_columns: Tensor
-    bend_points: Tensor
+    curvature_direct: Tensor
+    curvature_crossed: Tensor
+    curvature_columns: Tensor
+    curvature_points: Tensor
 
 
 def constant(value: Tensor) -> Tensor:
     """A matrix that follows its module's device, and is not stored with the weights."""
     return nn.Buffer((value if value.dtype == torch.int64 else value.float()).contiguous(), persistent=False)
+
+
+def neumann_solve(matrix: Tensor, vector: Tensor, doublings: int, step: float | None = None) -> Tensor:
+    """`vector` [1, n] times the inverse of a positive definite `matrix` [n, n], with no operator but products.
+
+    It sums 2^doublings terms of the Neumann series step * sum of R^i, where R = I - step * matrix, as
+    step (I + R)(I + R^2)(I + R^4)... That converges if `step` is under 2 over the largest eigenvalue.
+    With no `step`, the Frobenius norm stands in for that eigenvalue.
+    """
+    if step is None:
+        bound = torch.linalg.vector_norm(matrix, dim=(0, 1), keepdim=True) / 1.9
+        matrix, vector, step = matrix / bound, vector / bound, 1.0
+    # Each power of R is held as factor * power, since addmm multiplies by a number at no cost.
+    power, factor = matrix - torch.eye(len(matrix), device=matrix.device) / step, -step
+    solution = torch.addmm(vector, vector, power, beta=step, alpha=step * factor)
+    for _ in range(doublings - 1):
+        power, factor = power @ power, factor * factor
+        solution = torch.addmm(solution, solution, power, alpha=factor)
+    return solution
 
 
 class Evidence(NamedTuple):
@@ -69,13 +94,13 @@ class Layout(NamedTuple):
     """What each of the state's 4T entries is."""
 
     token: Tensor
-    wave: Tensor  # 0 for the bend, then 1, 2, ... for the beams
+    wave: Tensor  # 0 for the curvature, then 1, 2, ... for the beams
     is_amplitude: Tensor
     term: Tensor  # the row of `sample_terms` that the entry multiplies
 
     @classmethod
     def of(cls, tier: Tier) -> "Layout":
-        entry = torch.arange(4 * (BEND_TOKENS + tier.beams))
+        entry = torch.arange(4 * (CURVATURE_TOKENS + tier.beams))
         token, slot = entry // 4, entry % 4
         wave, is_amplitude = (token - 1).clamp(min=0), (slot == 0) & (token != 1)
         return cls(token, wave, is_amplitude, ~is_amplitude * torch.where(wave == 0, entry + 2, slot - 1))
@@ -95,7 +120,7 @@ class BeamFinder(nn.Module):
         angles = math.tau / PHASE_BINS * torch.arange(PHASE_BINS)
         self.term, self.offsets = constant(term), constant(offsets)
         self.eye = constant(eye)
-        self.diagonal = constant((RIDGE - (1 / tier.series_step if tier.series_step else 0)) * eye)
+        self.ridge = constant(RIDGE * eye)
         self.is_amplitude = constant(is_amplitude[None])
         self.own_phases = constant(same_wave & ~is_amplitude)
         self.amplitude_to_phases = constant(same_wave & is_amplitude[:, None] & ~is_amplitude)
@@ -137,10 +162,12 @@ class BeamFinder(nn.Module):
                 state, power = self._place_beam(state, wave, pulls, tables)
                 if wave > 1:
                     with_it = torch.where(power > evidence.chance, kept + self.rows_of[wave], kept)
-                    if wave == 2 and tier.bends:
-                        state, peak = self._place_bend(state, pulls, tables)
-                        is_bent = peak * peak > BEND_SHARE * torch.maximum(power, evidence.chance) + BEND_FLOOR
-                        with_it = torch.where(is_bent, kept + self.rows_of[0], with_it)
+                    if wave == 2 and tier.finds_curvature:
+                        state, peak = self._place_curvature(state, pulls, tables)
+                        is_curved = (
+                            peak * peak > CURVATURE_SHARE * torch.maximum(power, evidence.chance) + CURVATURE_FLOOR
+                        )
+                        with_it = torch.where(is_curved, kept + self.rows_of[0], with_it)
                     kept = with_it
                 scale = evidence.weighted_terms * kept
             jacobian = torch.addmm(evidence.offsets, self.own_phases * state, evidence.terms).cos() * scale
@@ -160,27 +187,18 @@ class BeamFinder(nn.Module):
         state = torch.addmm(state, tables.beam_points.index_select(0, best), self.eye[first + 2 : first + 4])
         return state, power.index_select(1, best)
 
-    def _place_bend(self, state: Tensor, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
-        """Place the likeliest bend. Also returns its correlation [1, 1]."""
-        rows = tables.bend_direct * pulls[0] + tables.bend_crossed * pulls[1]
-        correlation = (rows @ tables.bend_columns).reshape(1, -1)
+    def _place_curvature(self, state: Tensor, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
+        """Place the likeliest curvature. Also returns its correlation [1, 1]."""
+        rows = tables.curvature_direct * pulls[0] + tables.curvature_crossed * pulls[1]
+        correlation = (rows @ tables.curvature_columns).reshape(1, -1)
         best = correlation.argmax(dim=1)
-        state = torch.addmm(state, tables.bend_points.index_select(0, best), self.eye[1:4])
+        state = torch.addmm(state, tables.curvature_points.index_select(0, best), self.eye[1:4])
         return state, correlation.index_select(1, best)
 
     def _refine(self, state: Tensor, jacobian: Tensor, residual: Tensor, doublings: int) -> tuple[Tensor, Tensor]:
         """One Gauss-Newton step. Phases are solved for times their amplitude, so all rows weigh alike."""
-        # With N = J J^T + ridge, the change N^-1 J residual is step * the sum of (I - step * N)^n J residual.
-        # `factor * power` is the next power of I - step * N; factors ride free on the products.
-        change, power = (functional.linear(residual, jacobian), functional.linear(jacobian, jacobian, self.diagonal))
-        step = self.tier.series_step
-        if step is None:  # the Frobenius norm bounds the largest eigenvalue
-            bound, step = torch.linalg.vector_norm(power, dim=(0, 1), keepdim=True) / 1.9, 1.0
-            change, power = change / bound, power / bound - self.eye
-        change, factor = torch.addmm(change, change, power, beta=step, alpha=-step * step), step
-        for _ in range(doublings - 1):
-            power, factor = power @ power, factor * factor
-            change = torch.addmm(change, change, power, alpha=factor)
+        normal = functional.linear(jacobian, jacobian, self.ridge)
+        change = neumann_solve(normal, functional.linear(residual, jacobian), doublings, self.tier.series_step)
         amplitudes = torch.addmm(self.least_scale, state + change, self.amplitude_to_phases)
         state = state + (change / amplitudes).clamp(-MAX_STEP_RAD, MAX_STEP_RAD)
         return state, torch.addmm(residual, change, jacobian, alpha=-1)

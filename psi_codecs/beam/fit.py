@@ -1,8 +1,15 @@
-"""Fitting a few beams, and one common bend, so that the phase of their sum matches a map.
+"""Fitting a few beams to a map, by Newtonised orthogonal matching pursuit (NOMP) on the phase error.
 
-Least squares on exp(j * map) wastes beams on flattening the sum's amplitude, which no surface sees.
-These fits take Gauss-Newton steps on the phase error alone. A 1-bit map is real, so each of its
-beams has a mirror image: there the fit matches the sign of the sum's real part, with one of the pair.
+The model of the map theta, at the element (y, x), is the phase of
+
+    f(y, x) = exp(j c(y, x)) * sum over l of a_l exp(j (phi_l + u_l y + v_l x))
+
+Beam l has the amplitude a_l, the phase phi_l and the slopes u_l and v_l. The curvature c is a cubic
+polynomial that all beams share, and is zero in the far field. Each new beam starts at the peak of an
+oversampled DFT of what the fit misses. Damped Gauss-Newton steps then refine all beams together.
+
+The steps minimise the error in phase alone. Least squares on exp(j theta) would waste beams on
+flattening |f|, which no surface sees.
 """
 
 import math
@@ -13,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from psi_codecs.beam.aperture import BEND_TERMS, aperture_of
+from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_of
 from shared.arrays import Complexes, Flags, Floats, Integers, States
 from shared.surface import Surface
 
@@ -22,7 +29,7 @@ NULL_POWER = 0.05  # below this power, the sum's phase is too fragile to count i
 SIGN_SHARPNESS = 5.0
 DAMPING = 0.05
 MAX_TURN_RAD = 0.7
-MIN_BEND_ADVANTAGE = 0.015  # the agreement that a bent fit must gain over a flat one to be worth sending
+MIN_CURVATURE_ADVANTAGE = 0.015  # the agreement that a curved fit must gain over a flat one to be worth sending
 FITTED_ELEMENTS = 2048  # a scattered sample of a larger surface fixes a few beams as well as all of it
 
 
@@ -39,14 +46,14 @@ class Beams:
 
     amplitude: Floats  # [N, L]
     plane: Floats  # [N, L, 3]: phase, slope along y, slope along x
-    bend: Floats  # [N, 7]: the quadratic and cubic phase that all of a map's beams share
+    curvature: Floats  # [N, 7]: the quadratic and cubic phase that all of a map's beams share
 
-    def __getitem__(self, maps: Integers | Flags) -> "Beams":
-        return Beams(self.amplitude[maps], self.plane[maps], self.bend[maps])
+    def __getitem__(self, indices: Integers | Flags) -> "Beams":
+        return Beams(self.amplitude[indices], self.plane[indices], self.curvature[indices])
 
     def waves(self, basis: Floats) -> Complexes:
         """Each beam at unit amplitude, at the n elements of `basis` [10, n] -> [N, L, n]."""
-        return phasors(self.plane @ basis[:3] + self.bend[:, None] @ basis[3:])
+        return phasors(self.plane @ basis[:3] + self.curvature[:, None] @ basis[3:])
 
     def field(self, basis: Floats) -> Complexes:
         """The beams' sum at the n elements of `basis` [10, n] -> [N, n]."""
@@ -69,12 +76,14 @@ class Fit:
         count = len(states)
         target = _state_phasors(surface)[states.reshape(count, -1)]
         return cls(
-            surface, target, Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [BEND_TERMS])))
+            surface,
+            target,
+            Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [CURVATURE_TERMS]))),
         )
 
-    def __getitem__(self, maps: Integers | Flags) -> "Fit":
-        significance = None if self.significance is None else self.significance[maps]
-        return Fit(self.surface, self.target[maps], self.beams[maps], self.curved, significance)
+    def __getitem__(self, indices: Integers | Flags) -> "Fit":
+        significance = None if self.significance is None else self.significance[indices]
+        return Fit(self.surface, self.target[indices], self.beams[indices], self.curved, significance)
 
     @cached_property
     def field(self) -> Complexes:
@@ -104,7 +113,7 @@ class Fit:
         aperture, beams = aperture_of(self.surface.shape), self.beams
         missed = self._missed() if beams.amplitude.size else self.target
         if self.curved:
-            missed = missed * phasors(-beams.bend[:, None] @ aperture.basis[3:])[:, 0]
+            missed = missed * phasors(-beams.curvature[:, None] @ aperture.basis[3:])[:, 0]
         grid = aperture.slope_grid(OVERSAMPLING)
         bins = _strongest_bins(missed.reshape(-1, *aperture.shape), [len(axis) for axis in grid])
         slopes = np.stack([axis[at] for axis, at in zip(grid, bins, strict=True)], 1, dtype=np.float32)
@@ -113,7 +122,7 @@ class Fit:
         beams = Beams(
             np.column_stack([beams.amplitude, strength * (1.2 / aperture.elements) + 1e-3]),
             np.concatenate([beams.plane, np.column_stack([np.angle(peak), slopes])[:, None]], axis=1),
-            beams.bend,
+            beams.curvature,
         )
         sample = aperture.scattered(FITTED_ELEMENTS)
         target, basis = self.target[:, sample], aperture.basis[:, sample]
@@ -156,17 +165,18 @@ def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]
 
 
 def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
-    """A bend [N, 7] with no cubic terms.
+    """A curvature [N, 7] with no cubic terms.
 
-    A chirp times its own shifted conjugate is a plane wave, whose slopes give the curvature.
+    This is the high-order ambiguity function: a chirp times its own shifted conjugate is a plane wave,
+    whose slopes give the curvature.
     """
-    maps = target.reshape(-1, *surface.shape)
-    own, cross = np.zeros((2, 2, len(maps)))
+    grids = target.reshape(-1, *surface.shape)
+    own, cross = np.zeros((2, 2, len(grids)))
     lags = [side // 3 if side > 3 else 0 for side in surface.shape]
     for axis, lag in enumerate(lags):
         if not lag:
             continue
-        along = maps.swapaxes(1, 1 + axis)
+        along = grids.swapaxes(1, 1 + axis)
         sizes = [OVERSAMPLING * side if side > 1 else 1 for side in along.shape[1:]]
         bins = _strongest_bins(along[:, lag:] * along[:, :-lag].conj(), sizes)
         slopes = [math.tau * np.fft.fftfreq(size)[at] for size, at in zip(sizes, bins, strict=True)]
@@ -174,8 +184,32 @@ def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
         sign = np.copysign(1, slopes[0]) if surface.bits == 1 else 1
         own[axis], cross[axis] = sign * slopes[0] / (2 * lag), sign * slopes[1]
     per_element = np.column_stack([*own, cross.sum(axis=0) / max(sum(lags), 1)])
-    curvature: Floats = (per_element * aperture_of(surface.shape).curvature_scale).astype(np.float32)
-    return np.pad(curvature, [(0, 0), (0, BEND_TERMS - 3)])
+    quadratic: Floats = (per_element * aperture_of(surface.shape).curvature_scale).astype(np.float32)
+    return np.pad(quadratic, [(0, 0), (0, CURVATURE_TERMS - 3)])
+
+
+def _phase_error(field: Complexes, target: Complexes) -> tuple[Complexes, Floats]:
+    """The objective sum of w^2 sin^2(theta - angle(f)), where w^2 = |f|^2 / (|f|^2 + NULL_POWER).
+
+    Both [N, n] -> its sensitivity and residual [N, n]: a change df takes Re(sensitivity * df) off the residual.
+    """
+    size = np.abs(field) + 1e-9
+    turned_back = field.conj() / np.sqrt(size**2 + NULL_POWER)
+    return turned_back * (-1j / size), (target * turned_back).imag
+
+
+def _margin_error(field: Complexes, target: Complexes, bits: int) -> tuple[Complexes, Floats]:
+    """As `_phase_error`, for a logistic loss on m, the distance of f inside its state's nearest boundary.
+
+    The step is that of iteratively reweighted least squares for tanh(SIGN_SHARPNESS * m) = 1. A 1-bit map is
+    real, so each of its beams has a mirror image, and one of each pair is enough to match its signs.
+    """
+    inward_normal = target.conj()
+    if bits == 2:
+        inward_normal = inward_normal * phasors(np.copysign(np.float32(math.pi / 4), (field * inward_normal).imag))
+    level = np.tanh(SIGN_SHARPNESS * (field * inward_normal).real)
+    weight = np.sqrt(1.02 - level**2)
+    return inward_normal * (SIGN_SHARPNESS * weight), (1 - level) * weight
 
 
 def _refine(beams: Beams, target: Complexes, basis: Floats, bits: int, curved: bool) -> Beams:
@@ -184,31 +218,21 @@ def _refine(beams: Beams, target: Complexes, basis: Floats, bits: int, curved: b
     amplitude = beams.amplitude / np.sqrt(np.vecdot(beams.amplitude, beams.amplitude))[:, None]
     waves = beams.waves(basis)
     field = _weighted_sum(amplitude, waves)
-    # A change df in the field makes up Re(lever * df) of what each element misses.
-    if bits == 1 or (bits == 2 and beam_count > 3):
-        # With few states, all that counts is to stay clear of the nearest boundary between them.
-        inward = target.conj()
-        if bits == 2:
-            inward = inward * phasors(np.copysign(np.float32(math.pi / 4), (field * inward).imag))
-        level = np.tanh(SIGN_SHARPNESS * (field * inward).real)
-        softness = np.sqrt(1.02 - level**2)
-        lever, miss = inward * (SIGN_SHARPNESS * softness), (1 - level) * softness
-    else:
-        size = np.abs(field) + 1e-9
-        turned_back = field.conj() / np.sqrt(size**2 + NULL_POWER)
-        lever, miss = turned_back * (-1j / size), (target * turned_back).imag
-    waves *= lever[:, None]
+    # With few states, all that counts is to stay clear of the nearest boundary between them.
+    by_margin = bits == 1 or (bits == 2 and beam_count > 3)
+    sensitivity, residual = _margin_error(field, target, bits) if by_margin else _phase_error(field, target)
+    waves *= sensitivity[:, None]
     # Phases and slopes are solved for times their beam's amplitude, so that all columns weigh alike.
-    jacobian = np.empty((count, 4 * beam_count + BEND_TERMS * curved, elements), np.float32)
+    jacobian = np.empty((count, 4 * beam_count + CURVATURE_TERMS * curved, elements), np.float32)
     jacobian[:, :beam_count] = waves.real
     turning = -waves.imag
     for term in range(3):
         np.multiply(turning, basis[term], out=jacobian[:, (1 + term) * beam_count : (2 + term) * beam_count])
     if curved:
-        jacobian[:, -BEND_TERMS:] = -(field * lever).imag[:, None] * basis[3:]
+        jacobian[:, -CURVATURE_TERMS:] = -(field * sensitivity).imag[:, None] * basis[3:]
     normal = jacobian @ jacobian.mT + DAMPING * elements * np.eye(jacobian.shape[1], dtype=np.float32)
-    change = np.linalg.solve(normal, jacobian @ miss[..., None])[..., 0]
+    change = np.linalg.solve(normal, jacobian @ residual[..., None])[..., 0]
     amplitude = np.maximum(amplitude + change[:, :beam_count], 0.01)
     turn = change[:, beam_count : 4 * beam_count].reshape(count, 3, beam_count).mT / amplitude[..., None]
-    bend = beams.bend + change[:, -BEND_TERMS:] if curved else beams.bend
-    return Beams(amplitude, beams.plane + turn.clip(-MAX_TURN_RAD, MAX_TURN_RAD), bend)
+    curvature = beams.curvature + change[:, -CURVATURE_TERMS:] if curved else beams.curvature
+    return Beams(amplitude, beams.plane + turn.clip(-MAX_TURN_RAD, MAX_TURN_RAD), curvature)

@@ -11,13 +11,13 @@ from torch.nn import functional
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
-from psi_codecs.beam.encoder import BeamDraft, BeamEncoder
-from psi_codecs.model import Graph, LearnedCodec, ModelRequest, Recipe, Rehearsal
+from psi_codecs.beam.encoder import BeamBatch, BeamEncoder
+from psi_codecs.model import Graph, LearnedModel, ModelRequest, Recipe, TrainingStep
 from psi_codecs.prompt_set import Prompt
 from shared.arrays import Floats, States
 from shared.choices import Size
 from shared.errors import InputError
-from shared.link.channel import MIN_SNR_DB, Channel, Fading, Link, Receiver, random_draw
+from shared.link.channel import MIN_SNR_DB, Channel, Fading, LinkModel, Receiver, random_draw
 from shared.link.frames import Header
 from shared.link.rate import MAX_RATE
 from shared.scores import Objective, decibels
@@ -35,12 +35,12 @@ DYNAMIC_AXES = {
     "sample_terms": [1],
     "swapped_pairs": [0],
     "beam_columns": [1, 2],
-    "bend_columns": [0, 1],
-    **{f"{search}_{name}": axes for search in ("beam", "bend") for name, axes in SEARCH_AXES.items()},
+    "curvature_columns": [0, 1],
+    **{f"{search}_{name}": axes for search in ("beam", "curvature") for name, axes in SEARCH_AXES.items()},
 }
 
 
-class BeamCodec(LearnedCodec):
+class BeamModel(LearnedModel):
     name = "beam"
     Config = BeamConfig
     fits_any_surface = True
@@ -73,23 +73,23 @@ class BeamCodec(LearnedCodec):
             ]
             yield Graph(decoder, "phasors", examples, DYNAMIC_AXES, tier.min_symbols)
 
-    def rehearse(self, states: States, surface: Surface, rng: np.random.Generator) -> Rehearsal:
+    def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
         """Send every candidate. The encoder learns what arrives, and the gates learn to make it more."""
-        draft = self.encoder.draft(states, surface, Link(), "gain")
+        batch = self.encoder.read(states, surface, LinkModel(), "gain")
         lengths = [_random_length(surface, rng) for _ in range(LENGTHS_PER_STEP)]
-        losses, gains, errors = zip(*(self._rehearse_at(k, draft, states, rng) for k in lengths), strict=True)
+        losses, gains, errors = zip(*(self._train_at(k, batch, states, rng) for k in lengths), strict=True)
         scores = {
             "gain_loss_db": -decibels(float(np.mean(gains))),
             "forecast_error_percent": 100 * float(np.mean(errors)),
         }
-        return Rehearsal(torch.stack(losses).mean(), scores)
+        return TrainingStep(torch.stack(losses).mean(), scores)
 
-    def _rehearse_at(
-        self, symbols: int, draft: BeamDraft, states: States, rng: np.random.Generator
+    def _train_at(
+        self, symbols: int, batch: BeamBatch, states: States, rng: np.random.Generator
     ) -> tuple[Tensor, float, float]:
         """The loss; the mean gain of the chosen candidates; and the mean error of their forecasts."""
-        candidates, tensor = draft.candidates, self.encoder.position.new_tensor
-        tokens = draft.prepare(np.arange(len(states)), symbols)
+        candidates, tensor = batch.candidates, self.encoder.position.new_tensor
+        tokens = batch.prepare(np.arange(len(states)), symbols)
         links = [_random_link(rng) for _ in states]
         clean = (candidates.gains * self.encoder.usable(symbols))[:, :tokens]
         prompts = self.encoder.describe([Prompt(link, symbols) for link in links], candidates.surface)
@@ -97,20 +97,20 @@ class BeamCodec(LearnedCodec):
         # A long frame has many candidates, each slow to decode: it sends a random share of them.
         best = forecast.detach().cpu().numpy()
         is_best = best == best.max(axis=1, keepdims=True)
-        maps, chosen = np.nonzero((clean > 0) & (is_best | (rng.random(clean.shape) < (5 / tokens) ** 2)))
-        latents = draft.latents_of(maps, chosen, symbols)
+        indices, chosen = np.nonzero((clean > 0) & (is_best | (rng.random(clean.shape) < (5 / tokens) ** 2)))
+        latents = batch.latents_of(indices, chosen, symbols)
         smooth, arrived = self._agreements(
-            latents, [links[index] for index in maps], states[maps], candidates.surface, rng
+            latents, [links[index] for index in indices], states[indices], candidates.surface, rng
         )
-        forecast, gain = forecast[maps, chosen], arrived.clamp(0, 1).square()
-        likely = tensor(best[maps, chosen] >= NEAR_BEST * best.max(axis=1)[maps])
+        forecast, gain = forecast[indices, chosen], arrived.clamp(0, 1).square()
+        likely = tensor(best[indices, chosen] >= NEAR_BEST * best.max(axis=1)[indices])
         loss = functional.binary_cross_entropy(forecast.clamp(1e-5, 1 - 1e-5), gain)
         loss = loss - (likely * smooth.clamp(min=0).square()).sum() / likely.sum()
-        sent = is_best[maps, chosen]
+        sent = is_best[indices, chosen]
         return loss, gain[sent].mean().item(), (forecast - gain)[sent].abs().mean().item()
 
     def _agreements(
-        self, latents: Floats, links: Sequence[Link], states: States, surface: Surface, rng: np.random.Generator
+        self, latents: Floats, links: Sequence[LinkModel], states: States, surface: Surface, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         """Each frame's mean cosine of error [n], before and after rounding to states."""
         symbols, scored = latents.shape[1], aperture_of(surface.shape).scattered(SCORED_ELEMENTS)
@@ -133,10 +133,10 @@ def _random_length(surface: Surface, rng: np.random.Generator) -> int:
     return min(round(math.exp(rng.uniform(math.log(low), math.log(high)))), MAX_RATE * surface.elements)
 
 
-def _random_link(rng: np.random.Generator) -> Link:
+def _random_link(rng: np.random.Generator) -> LinkModel:
     """Any link within the limits, and most often a usual one."""
     usual, kind, block, blind = rng.random(4)
-    return Link(
+    return LinkModel(
         snr_db=rng.uniform(0, 25) if usual < 0.75 else rng.uniform(MIN_SNR_DB, 42),
         channel=Channel.RAYLEIGH if kind < 0.6 else Channel.RICIAN if kind < 0.85 else Channel.AWGN,
         rician_k_db=rng.uniform(-3, 15),

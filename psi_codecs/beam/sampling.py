@@ -15,6 +15,7 @@ OPENING_TRIALS = 256  # fewer on a surface over 16x16, where each costs more
 CANDIDATES = 256
 SHORTLIST, SHORTLISTED_SAMPLES = 32, 32
 VARIANCE_WEIGHT = 0.15  # how much precision counts beside low sidelobes; more spreads the samples wider
+RANKING_STEPS = 999_983  # costs are rounded so that all CPUs rank alike; a prime keeps simple ratios off the halves
 GREEDY_SAMPLES = 64  # past these, a scattered order has sidelobes as low as a chosen one
 
 
@@ -55,7 +56,7 @@ def sampling_order(rows: int, cols: int) -> Integers:
         rise = (rise + np.fft.ifft2(concern * total * total).real[::2, ::2]).ravel()[offered]
         rough = ((concern * (power**2 + 4 * power + 1)).mean() + 2 * rise) * imprecision
         places = min(SHORTLIST, SHORTLIST * 4096 // elements) if len(chosen) < SHORTLISTED_SAMPLES else 1
-        shortlist = np.argsort(np.rint(rough * (999_983 / (rough.max() + 1e-9))), kind="stable")[:places]
+        shortlist = np.argsort(np.rint(rough * (RANKING_STEPS / (rough.max() + 1e-9))), kind="stable")[:places]
         # The highest sidelobes are the ones that mislead, so the sum of |sidelobe|^10 decides.
         peaks = np.array([(concern * _power(total + pattern(offered[[each]])) ** 5).sum() for each in shortlist])
         chosen = np.append(chosen, offered[shortlist[_least(peaks**0.4 * imprecision[shortlist])]])
@@ -71,8 +72,10 @@ def _power(values: Complexes) -> Floats:
 def _fit_variance(plane: Floats, chosen: Integers, offered: Integers) -> Floats:
     """The variance of a beam's fitted phase and slopes, with each of `offered` added (Sherman-Morrison)."""
     inverse = np.linalg.inv(plane[:, chosen] @ plane[:, chosen].T + 0.1 * np.eye(3))
-    lever = inverse @ plane[:, offered]
-    variance: Floats = np.trace(inverse) - (lever**2).sum(axis=0) / (1 + (lever * plane[:, offered]).sum(axis=0))
+    projected = inverse @ plane[:, offered]
+    variance: Floats = np.trace(inverse) - (projected**2).sum(axis=0) / (
+        1 + (projected * plane[:, offered]).sum(axis=0)
+    )
     return variance
 
 

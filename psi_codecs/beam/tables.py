@@ -1,9 +1,12 @@
 """How the beam codec lays beams out in a frame, and the tables with which its decoder searches for them.
 
-A frame is the beams' sum, read at the first n elements of `sampling_order`: I then Q of each. A
-bend is not applied to those beams, where the receiver would have to search five dimensions at
-once. It rides beside them as one more wave, whose phase is a fixed scrambling plus a fixed sequence
-for each of the bend's coefficients.
+A frame is I then Q of the first n samples z_i, where (y_i, x_i) is element i of `sampling_order`:
+
+    z_i = sum over l of a_l exp(j (phi_l + u_l y_i + v_l x_i)) + b exp(j (scrambling_i + sum over t of c_t sequence_ti))
+
+The first sum is the beams. The last term is there for near-field maps only, and carries the seven
+coefficients c_t of their curvature. Were the beams sent curved, the receiver would have to search five
+dimensions at once.
 """
 
 import math
@@ -19,13 +22,13 @@ from psi_codecs.beam.sampling import MAX_SAMPLES, sampling_order
 from psi_codecs.scatter import scatter
 from shared.arrays import Flags, Floats, Integers
 
-BEND_AMPLITUDE = 0.7  # beside beams of unit power
+CURVATURE_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
 FINE_GRID_BELOW_SYMBOLS = 32  # with few samples, a sidelobe on the grid can beat a peak off it
 CACHE_BYTES = 6 << 20  # holds the largest surface's tables for its longest frame
 SCRAMBLING_RAD = (scatter(MAX_SAMPLES) * (math.tau / 2**32)).astype(np.float32)
 # [7, MAX_SAMPLES]: sinusoids of mean square 1, nearly orthogonal over any prefix of 14 or more.
-BEND_SEQUENCES = np.float32(2**0.5) * np.cos(
+CURVATURE_SEQUENCES = np.float32(2**0.5) * np.cos(
     np.outer([0.83, 1.97, 2.71, 0.41, 1.21, 1.59, 2.33], np.arange(MAX_SAMPLES) + 0.5), dtype=np.float32
 )
 
@@ -34,14 +37,14 @@ def distinct_samples(symbols: int) -> int:
     return min((symbols + 1) // 2, MAX_SAMPLES)
 
 
-def frame_symbols(beams: Beams, shape: tuple[int, int], is_bent: Flags) -> Floats:
+def frame_symbols(beams: Beams, shape: tuple[int, int], is_curved: Flags) -> Floats:
     """The longest distinct latent [N, 2 * MAX_SAMPLES], unscaled. Any prefix of it can be decoded."""
     aperture = aperture_of(shape)
     basis = aperture.basis[:, sampling_order(*shape)]
-    samples = Beams(beams.amplitude, beams.plane, 0 * beams.bend).field(basis)
-    if is_bent.any():
-        amplitude = BEND_AMPLITUDE * is_bent[:, None] * np.linalg.norm(beams.amplitude, axis=1, keepdims=True)
-        samples += amplitude * phasors((beams.bend[:, None] @ BEND_SEQUENCES)[:, 0] + SCRAMBLING_RAD)
+    samples = Beams(beams.amplitude, beams.plane, 0 * beams.curvature).field(basis)
+    if is_curved.any():
+        amplitude = CURVATURE_AMPLITUDE * is_curved[:, None] * np.linalg.norm(beams.amplitude, axis=1, keepdims=True)
+        samples += amplitude * phasors((beams.curvature[:, None] @ CURVATURE_SEQUENCES)[:, 0] + SCRAMBLING_RAD)
     return samples.view(np.float32)
 
 
@@ -87,12 +90,12 @@ def _size_bytes(tables: dict[str, Floats | Integers]) -> int:
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
     aperture = aperture_of(shape)
-    terms = np.vstack([aperture.basis[:3, sampling_order(*shape)], BEND_SEQUENCES])[:, :samples]
+    terms = np.vstack([aperture.basis[:3, sampling_order(*shape)], CURVATURE_SEQUENCES])[:, :samples]
     scrambling = SCRAMBLING_RAD[:samples]
     oversampling = 4 if 2 * samples < FINE_GRID_BELOW_SYMBOLS else 2
     beams = _search(aperture.slope_grid(oversampling), terms[1:3], 0.0)
     reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
-    bends = _search([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling)
+    curvatures = _search([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling)
     quadrature = np.tile([0, -math.pi / 2], samples)  # Q = cos(phase - pi/2)
     tables = {
         # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
@@ -100,11 +103,13 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
         # The ten terms at every element, and again with the phase that turns cosine into sine: [11, 2M].
         "surface_terms": _surface_terms(shape),
         **{f"beam_{name}": table for name, table in beams._asdict().items()},
-        # A bend is searched for by its three quadratic terms; the cubic ones are small enough to refine.
-        **{f"bend_{name}": table for name, table in bends._asdict().items()},
-        "bend_columns": bends.columns[0],  # its phase is known, so the real part is enough
+        # A curvature is searched for by its three quadratic terms; the cubic ones are small enough to refine.
+        **{f"curvature_{name}": table for name, table in curvatures._asdict().items()},
+        "curvature_columns": curvatures.columns[0],  # its phase is known, so the real part is enough
     }
     floats = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
+    # The graphs of release 0.1.0 call these tables bend_*.
+    floats |= {f"bend_{name}": floats[f"curvature_{name}"] for name in Search._fields}
     return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}
 
 
@@ -121,5 +126,5 @@ def _surface_terms(shape: tuple[int, int]) -> Floats:
 
 BEAM_TABLE_NAMES = (
     "sample_terms", "surface_terms", "swapped_pairs",
-    *(f"{search}_{name}" for search in ("beam", "bend") for name in Search._fields),
+    *(f"{search}_{name}" for search in ("beam", "curvature", "bend") for name in Search._fields),
 )  # fmt: skip

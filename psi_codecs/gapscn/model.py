@@ -14,12 +14,12 @@ from psi_codecs.gapscn import networks, rivals
 from psi_codecs.gapscn.attention import ATTENTIONS
 from psi_codecs.gapscn.config import PAPER_LINK, BitNetworkConfig
 from psi_codecs.layers import rate_mask
-from psi_codecs.model import Draft, Encoder, Graph, ModelRequest, PaperCodec, Recipe, Rehearsal, torch_draw
+from psi_codecs.model import EncodedBatch, Encoder, Graph, ModelRequest, PaperModel, Recipe, TrainingStep, torch_draw
 from psi_codecs.prompt_set import Prompt
 from shared.arrays import Floats, Integers, States
 from shared.choices import Size
 from shared.errors import InputError
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.link.frames import Header
 from shared.models.bundle import Scope
 from shared.scores import Objective, decibels
@@ -44,18 +44,18 @@ class BitEncoder(Encoder):
         latent = self.network(2 * bits[:, None] - 1)[:, 0]
         return rate_mask(latent, torch.full((len(bits),), self.config.symbols, device=bits.device))
 
-    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> Draft:
-        return _BitDraft(self, states)
+    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
+        return _BitBatch(self, states)
 
 
 @dataclass
-class _BitDraft(Draft):
+class _BitBatch(EncodedBatch):
     encoder: BitEncoder
     states: States
 
     @torch.inference_mode()
-    def latents(self, maps: Integers, symbols: int) -> Floats:
-        latent: Tensor = self.encoder(self.encoder.bits(self.states[maps]))
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        latent: Tensor = self.encoder(self.encoder.bits(self.states[indices]))
         return latent.numpy()
 
 
@@ -83,7 +83,7 @@ class BitDecoder(nn.Module):
         return torch.stack([real, imag])
 
 
-class BitCodec(PaperCodec):
+class BitModel(PaperModel):
     Config = BitNetworkConfig
     halves: ClassVar[tuple[Network, Network]]
     config: BitNetworkConfig
@@ -121,14 +121,16 @@ class BitCodec(PaperCodec):
         surface = self.config.surface
         return Scope(shape=surface.shape, bits=surface.bits, symbols=self.config.symbols)
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
         """The loss is the bits' mean squared error, and NMSE is taken on the bits, as in the paper."""
         bits = self.encoder.bits(states)
         draw = torch_draw([prompt.link for prompt in prompts], self.config.symbols, rng, bits.device)
         ones = self.decoder.probabilities(draw.receive(self.encoder(bits)))
         loss = functional.mse_loss(ones, bits)
         accuracy = ((ones > 0.5) == bits).float().mean().item()
-        return Rehearsal(loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy})
+        return TrainingStep(
+            loss, {"nmse_db": decibels(loss.item() / max(bits.mean().item(), 1e-9)), "accuracy": accuracy}
+        )
 
     def graphs(self) -> Iterator[Graph]:
         output = "phasors" if self.config.objective == Objective.GAIN else "phases_rad"
@@ -141,23 +143,23 @@ ENCODER_VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Gapscn(BitCodec):
+class Gapscn(BitModel):
     name, variants = "gapscn", ENCODER_VARIANTS
     halves = networks.gapscn_encoder, networks.gapscn_decoder
 
 
-class SGapscn(BitCodec):
+class SGapscn(BitModel):
     name, variants = ("s-gapscn", ENCODER_VARIANTS | {"agsn": {"denoiser": "agsn"}, "no-jaamsn": {"denoiser": "none"}})
     halves = networks.gapscn_encoder, networks.s_gapscn_decoder
 
 
-class Pscdn(BitCodec):
+class Pscdn(BitModel):
     name, halves = "pscdn", (rivals.pscdn_encoder, rivals.pscdn_decoder)
 
 
-class AttentionCsiNet(BitCodec):
+class AttentionCsiNet(BitModel):
     name, halves = "attention-csinet", (rivals.csinet_encoder, rivals.csinet_decoder)
 
 
-class Saldr(BitCodec):
+class Saldr(BitModel):
     name, halves = "saldr", (rivals.saldr_encoder, rivals.saldr_decoder)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from psi_codecs.model import Encoder, ForecastingDraft
+from psi_codecs.model import Encoder, ForecastingBatch
 from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
 from psi_codecs.packed.trial import expected_agreement
 from shared.arrays import Floats, Integers, States
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.link.frames import Header
 from shared.scores import Objective
 from shared.surface import MAX_BITS, Surface
@@ -38,8 +38,8 @@ class PackedEncoder(Encoder):
     def table(self) -> dict[str, Integers]:
         return {name: buffer.numpy() for name, buffer in self.named_buffers()}
 
-    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> ForecastingDraft:
-        return _PackedDraft(self, states, surface, link, objective)
+    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> ForecastingBatch:
+        return _PackedBatch(self, states, surface, link, objective)
 
 
 @lru_cache(maxsize=16)
@@ -48,7 +48,7 @@ def _packing(encoder: PackedEncoder, header: Header) -> Packing:
 
 
 @lru_cache(maxsize=4096)
-def _expected_gain(encoder: PackedEncoder, header: Header, link: Link) -> float:
+def _expected_gain(encoder: PackedEncoder, header: Header, link: LinkModel) -> float:
     """The same for every map. Symbols left over for repeats, which only help, are not counted."""
     total = sum(
         elements * expected_agreement(design, header.surface.bits, header.objective, link)
@@ -59,25 +59,25 @@ def _expected_gain(encoder: PackedEncoder, header: Header, link: Link) -> float:
 
 
 @dataclass
-class _PackedDraft(ForecastingDraft):
+class _PackedBatch(ForecastingBatch):
     encoder: PackedEncoder
     states: States
     surface: Surface
-    link: Link
+    link: LinkModel
     objective: str
 
-    def latents(self, maps: Integers, symbols: int) -> Floats:
-        return _packing(self.encoder, self._header(symbols)).encode(self.states[maps])
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        return _packing(self.encoder, self._header(symbols)).encode(self.states[indices])
 
-    def expected_gains(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         gains = [_expected_gain(self.encoder, self._header(length), self.link) for length in lengths]
-        return np.tile(gains, (len(maps), 1))
+        return np.tile(gains, (len(indices), 1))
 
-    def gain_limits(self, maps: Integers, lengths: Sequence[int]) -> Floats:
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
         capacity_nats = math.log1p(1 / self.link.noise_power) / 2
         nats = capacity_nats * np.array(lengths) / self.surface.elements
-        return np.tile(nats * (2 if self.surface.bits == 1 else 1), (len(maps), 1))
+        return np.tile(nats * (2 if self.surface.bits == 1 else 1), (len(indices), 1))
 
     def _header(self, symbols: int) -> Header:
         return Header("", self.surface, symbols, self.link.noise_power, self.objective)

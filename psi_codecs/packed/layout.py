@@ -1,6 +1,6 @@
 """How the packed codec lays out a map that has no structure. Both nodes work this out alike.
 
-Elements travel in groups. A design says how a group becomes symbols:
+Elements travel in groups. A design is a Shannon-Kotel'nikov mapping, which takes a group straight to symbols:
 
 - several elements in one symbol: each element's state is cut to a digit, and the digits spell one
   level of a line. Each digit runs backwards where those before it are odd, so that neighbouring
@@ -33,6 +33,7 @@ from shared.scores import Objective
 
 TABLE_FILE = "designs.npz"
 SNR_STEP_DB = 2.5
+STEP_OFFSET_DB = 0.0123  # moves the edges between steps to -18.74, -16.24, ... dB, where no typed SNR lies
 TABLE_SNRS_DB = np.arange(MIN_SNR_DB, MAX_SNR_DB + 1, SNR_STEP_DB)
 # The decoder scores every cell of every group at once, so a large surface takes fewer cells.
 CELL_LIMITS = (256, 64)
@@ -200,8 +201,7 @@ def table_design(table: Mapping[str, Integers], index: int) -> Design:
 def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Design, int], tuple[Design, int]]:
     """Two designs, and how many elements each carries, with the least error in all. Only integers decide."""
     surface, elements = header.surface, header.surface.elements
-    # Steps fall at -18.74, -16.24, ... dB, where no SNR that a person types lies.
-    snr_step = math.floor((-10 * math.log10(header.noise_power) - MIN_SNR_DB - 0.0123) / SNR_STEP_DB + 0.5)
+    snr_step = math.floor((-10 * math.log10(header.noise_power) - MIN_SNR_DB - STEP_OFFSET_DB) / SNR_STEP_DB + 0.5)
     at = (
         list(Objective).index(Objective(header.objective)),
         int(elements > MAX_ELEMENTS_FOR_FINE_CELLS),

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import BaseModel
 
-from psi_codecs.model import Graph, ModelRequest, SearchedCodec
+from psi_codecs.model import Graph, ModelRequest, SearchedModel
 from psi_codecs.packed.decoder import PackedDecoder
 from psi_codecs.packed.encoder import KINDS, PackedEncoder
 from psi_codecs.packed.layout import CELL_LIMITS, TABLE_FILE, TABLE_SNRS_DB, Design
 from psi_codecs.packed.trial import Trial
-from shared.link.channel import Channel, Link
+from shared.link.channel import Channel, LinkModel
 from shared.link.frames import Header
 from shared.scores import Objective
 from shared.surface import MAX_BITS, Surface
 
+AWGN_WEIGHT = 0.15  # in a geometric mean with the error on Rayleigh, which is the default channel
 COST_UNITS = 1e7  # costs are stored as integers
 
 
@@ -24,7 +25,7 @@ class PackedConfig(BaseModel, frozen=True):
     trial_groups: int = 1500  # for each design, link and depth
 
 
-class PackedCodec(SearchedCodec):
+class PackedModel(SearchedModel):
     name = "packed"
     Config = PackedConfig
     auto_objectives = frozenset(Objective)
@@ -84,10 +85,10 @@ class PackedCodec(SearchedCodec):
 
 def _cost(trial: Trial, snr_db: float, objective: str) -> int:
     """The error on Rayleigh and, counting less, on AWGN: the receiver is not told which it has."""
-    errors = (trial.errors_rad(Link(snr_db, channel)) for channel in (Channel.AWGN, Channel.RAYLEIGH))
+    errors = (trial.errors_rad(LinkModel(snr_db, channel)) for channel in (Channel.AWGN, Channel.RAYLEIGH))
     awgn, rayleigh = (np.mean(1 - np.cos(each) if objective == Objective.GAIN else each**2) for each in errors)
     # Where AWGN is error-free, fading still has to decide.
-    return int(COST_UNITS * max(awgn, rayleigh / 16) ** 0.15 * rayleigh**0.85)
+    return int(COST_UNITS * max(awgn, rayleigh / 16) ** AWGN_WEIGHT * rayleigh ** (1 - AWGN_WEIGHT))
 
 
 def _designs(bits: int, objective: str) -> list[Design]:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from psi_codecs.beam.aperture import BEND_TERMS, aperture_of
+from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_of
 from psi_codecs.beam.fit import Beams
 from shared.arrays import Integers, States
 from shared.surface import Surface
@@ -50,20 +50,20 @@ class BeamFormat:
     beams: int
     precision: int
     later_precision: int  # of the weaker beams
-    bent: bool = False
+    curved: bool = False
 
     def __str__(self) -> str:
-        return f"{self.beams} {'bent ' * self.bent}beam{'s' * (self.beams > 1)} in {self.bits} bits"
+        return f"{self.beams} {'curved ' * self.curved}beam{'s' * (self.beams > 1)} in {self.bits} bits"
 
     @cached_property
     def widths(self) -> list[int]:
-        """The bits of each beam's attenuation, phase and two slopes, then of the bend's terms."""
+        """The bits of each beam's attenuation, phase and two slopes, then of the curvature's terms."""
         widths = []
         for beam in range(self.beams):
             precision = self.later_precision if beam else self.precision
             slopes = [math.ceil(math.log2(side)) + precision + 1 if side > 1 else 0 for side in self.surface.shape]
             widths += [precision + 2 if beam else 0, precision + 3, *slopes]
-        if self.bent:
+        if self.curved:
             curvature = aperture_of(self.surface.shape).max_curvature
             reaches = np.ceil([*curvature, *[MAX_CUBIC_SHARE * curvature.max()] * 4])
             widths += [int(reach * 1.4).bit_length() + self.precision + 2 if reach else 0 for reach in reaches]
@@ -74,13 +74,13 @@ class BeamFormat:
         return sum(self.widths)
 
     @property
-    def _bend_step(self) -> int:
+    def _curvature_step(self) -> int:
         return 1 << (TURN_BITS - 4 - self.precision)
 
     @cached_property
-    def _no_bend(self) -> Integers:
-        """The numbers [7] that stand for a bend of zero: the middle of each one's range."""
-        return np.array([(1 << width) // 2 for width in self.widths[-BEND_TERMS:]])
+    def _no_curvature(self) -> Integers:
+        """The numbers [7] that stand for a curvature of zero: the middle of each one's range."""
+        return np.array([(1 << width) // 2 for width in self.widths[-CURVATURE_TERMS:]])
 
     def quantise(self, fitted: Beams) -> Integers:
         """N maps' fitted beams -> the numbers [N, len(widths)] that stand for them."""
@@ -96,10 +96,10 @@ class BeamFormat:
         below = -8 * np.log2(amplitude / amplitude[:, :1] + 1e-9)
         attenuation = np.minimum(below * levels[:, 0] // 32, levels[:, 0] - 1)
         numbers: Integers = (np.dstack([attenuation, phase, slopes]).astype(np.int64) % levels).reshape(count, -1)
-        if not self.bent:
+        if not self.curved:
             return numbers
-        steps = np.rint(fitted.bend / math.tau * (1 << TURN_BITS) / self._bend_step).astype(np.int64)
-        return np.hstack([numbers, np.clip(steps + self._no_bend, 0, np.maximum(2 * self._no_bend - 1, 0))])
+        steps = np.rint(fitted.curvature / math.tau * (1 << TURN_BITS) / self._curvature_step).astype(np.int64)
+        return np.hstack([numbers, np.clip(steps + self._no_curvature, 0, np.maximum(2 * self._no_curvature - 1, 0))])
 
     def field(self, numbers: Integers) -> Integers:
         """The beams' sum [N, M, 2], as real and imaginary parts. The first beam has amplitude 2^22."""
@@ -112,19 +112,19 @@ class BeamFormat:
         phase, down, across = (beams[..., 1:] << (TURN_BITS - widths[:, 1:])).astype(np.int32).T[..., None]
         of_rows = phase + down * (np.arange(rows, dtype=np.int32) - rows // 2)
         of_cols = across * (np.arange(cols, dtype=np.int32) - cols // 2)
-        bend = self._bend_turns(numbers) if self.bent else 0
+        curvature = self._curvature_turns(numbers) if self.curved else 0
         total = np.zeros((count, rows * cols, 2), np.int32)
         for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
-            wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + bend)
+            wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + curvature)
             wave *= amplitude[:, None, None]
             total += wave
         return total
 
-    def _bend_turns(self, numbers: Integers) -> Integers:
-        """The bend's phase [N, M], in 2^-24 of a turn."""
+    def _curvature_turns(self, numbers: Integers) -> Integers:
+        """The curvature's phase [N, M], in 2^-24 of a turn."""
         terms = np.rint(aperture_of(self.surface.shape).basis[3:] * 1024).astype(float)
-        exact = (numbers[:, -BEND_TERMS:] - self._no_bend) @ terms  # whole numbers, far below 2^53
-        turns: Integers = exact.astype(np.int32) * np.int32(self._bend_step // 1024)
+        exact = (numbers[:, -CURVATURE_TERMS:] - self._no_curvature) @ terms  # whole numbers, far below 2^53
+        turns: Integers = exact.astype(np.int32) * np.int32(self._curvature_step // 1024)
         return turns
 
     def states(self, numbers: Integers) -> States:
@@ -156,10 +156,10 @@ def nearest_states(field: Integers, surface: Surface) -> States:
 
 
 @lru_cache(maxsize=256)
-def formats_of(surface: Surface, beams: int, bent: bool) -> list[BeamFormat]:
+def formats_of(surface: Surface, beams: int, curved: bool) -> list[BeamFormat]:
     """The formats worth trying for a fit of this many beams."""
     return [
-        BeamFormat(surface, beams, precision, later, bent)
+        BeamFormat(surface, beams, precision, later, curved)
         for precision in range(PRECISIONS)
         for later in (range(max(precision - 1, 0), precision + 1) if beams > 1 else [precision])
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from psi_codecs.beam.fit import MIN_BEND_ADVANTAGE, Beams, Fit
+from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Beams, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
 from psi_codecs.packets.corrections import encode_corrections
 from psi_codecs.packets.format import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
@@ -23,10 +23,10 @@ def compress(states: States, surface: Surface, max_loss_db: float | None) -> lis
     """One packet for each map [N, H, W], within `max_loss_db` of it or, for None, exact."""
     search = _Search(states, surface, 1.0 if max_loss_db is None else 10 ** (-max_loss_db / 10))
     empty = Fit.empty(states, surface)
-    flat, bent = empty.with_another_beam(), empty.with_curvature().with_another_beam()
-    bends = bent.agreement > flat.agreement + MIN_BEND_ADVANTAGE
+    flat, curved = empty.with_another_beam(), empty.with_curvature().with_another_beam()
+    is_curved = curved.agreement > flat.agreement + MIN_CURVATURE_ADVANTAGE
     search.try_raw()
-    search.try_beams(bent[bends], np.flatnonzero(bends))
+    search.try_beams(curved[is_curved], np.flatnonzero(is_curved))
     search.try_beams(flat, np.arange(len(states)))
     search.try_corrections()
     return [write_packet(surface, search.bodies[index]) for index in range(len(states))]
@@ -40,38 +40,38 @@ class _Search:
         self._flat = states.reshape(len(states), -1)
         self.bodies: dict[int, RawBody | BeamBody] = {}
         self._bits = np.full(len(states), math.inf)
-        # Every fit made, as (beams, curved, maps); and for each map, the one that corrections should do best with.
+        # Every fit made, as (beams, curved, indices); and for each map, the one that corrections should do best with.
         self._fits: list[tuple[Beams, bool, Integers]] = []
         self._predictor = np.full(len(states), -1)
         self._corrected_bits = np.full(len(states), math.inf)
 
     def try_raw(self) -> None:
-        surface, maps = self._surface, np.arange(len(self._states))
+        surface, indices = self._surface, np.arange(len(self._states))
         for kept_bits in range(surface.bits, 0, -1):
-            digits = surface.coarse_digits(self._flat[maps], kept_bits)
-            rows = self._meeting(maps, (digits << (surface.bits - kept_bits)).astype(np.uint8))
-            maps = maps[rows]
-            for index, own in zip(maps.tolist(), digits[rows], strict=True):
+            digits = surface.coarse_digits(self._flat[indices], kept_bits)
+            rows = self._meeting(indices, (digits << (surface.bits - kept_bits)).astype(np.uint8))
+            indices = indices[rows]
+            for index, own in zip(indices.tolist(), digits[rows], strict=True):
                 self.bodies[index] = RawBody(kept_bits, own)
-            self._bits[maps] = raw_body_bits(surface, kept_bits)
+            self._bits[indices] = raw_body_bits(surface, kept_bits)
 
-    def try_beams(self, fit: Fit, maps: Integers) -> None:
+    def try_beams(self, fit: Fit, indices: Integers) -> None:
         """Add beams to `fit`, of one beam for each of `maps`, while that could shorten a packet."""
-        idle = np.zeros(len(maps), int)
+        idle = np.zeros(len(indices), int)
         for count in range(1, MAX_BEAMS + 1):
-            if not maps.size:
+            if not indices.size:
                 return
             fit = fit.with_another_beam() if count > 1 else fit
             formats = formats_of(self._surface, count, fit.curved)
             near_target = QUANTISING_LUCK * fit.agreement**2 >= self._target_gain
             for each in formats:
-                if (hopeful := near_target & (self._bits[maps] > beam_body_bits(each))).any():
-                    self._try_list(each, each.quantise(fit.beams[hopeful]), maps[hopeful])
-            idle = np.where(self._predicts_best(fit, maps, formats), 0, idle + 1)
+                if (hopeful := near_target & (self._bits[indices] > beam_body_bits(each))).any():
+                    self._try_list(each, each.quantise(fit.beams[hopeful]), indices[hopeful])
+            idle = np.where(self._predicts_best(fit, indices, formats), 0, idle + 1)
             shortest_next = beam_body_bits(formats_of(self._surface, count + 1, fit.curved)[0])
             within_reach = (self._target_gain < 1) & (fit.agreement > 0.5)
-            going = (self._bits[maps] > shortest_next) & ((idle < PATIENCE) | within_reach)
-            fit, maps, idle = fit[going], maps[going], idle[going]
+            going = (self._bits[indices] > shortest_next) & ((idle < PATIENCE) | within_reach)
+            fit, indices, idle = fit[going], indices[going], idle[going]
 
     def try_corrections(self) -> None:
         for index, predictor in self._predictors():
@@ -81,39 +81,39 @@ class _Search:
             if beam_body_bits(predictor.format, corrections.number.bit_length()) < self._bits[index]:
                 self.bodies[index] = BeamBody(predictor.format, predictor.numbers, corrections)
 
-    def _meeting(self, maps: Integers, made: States) -> Integers:
+    def _meeting(self, indices: Integers, made: States) -> Integers:
         """The rows of `made` that are within the target of their maps."""
-        wanted = self._states[maps]
+        wanted = self._states[indices]
         return np.flatnonzero(scores.gains(wanted, made.reshape(wanted.shape), self._surface) >= self._target_gain)
 
-    def _try_list(self, form: BeamFormat, numbers: Integers, maps: Integers) -> None:
-        for row in self._meeting(maps, form.states(numbers)):
-            self.bodies[maps[row]], self._bits[maps[row]] = BeamBody(form, numbers[row]), beam_body_bits(form)
+    def _try_list(self, form: BeamFormat, numbers: Integers, indices: Integers) -> None:
+        for row in self._meeting(indices, form.states(numbers)):
+            self.bodies[indices[row]], self._bits[indices[row]] = BeamBody(form, numbers[row]), beam_body_bits(form)
 
-    def _predicts_best(self, fit: Fit, maps: Integers, formats: list[BeamFormat]) -> Flags:
+    def _predicts_best(self, fit: Fit, indices: Integers, formats: list[BeamFormat]) -> Flags:
         """[n]: whether corrections would cost less with this fit than with any before. One format stands for all."""
         usual = formats[min(max(self._surface.bits, 2), len(formats) - 1)]
-        estimate = self._estimate_bits(usual, usual.quantise(fit.beams), maps)
-        better: Flags = estimate < self._corrected_bits[maps]
-        self._predictor[maps[better]], self._corrected_bits[maps[better]] = len(self._fits), estimate[better]
-        self._fits.append((fit.beams, fit.curved, maps))
+        estimate = self._estimate_bits(usual, usual.quantise(fit.beams), indices)
+        better: Flags = estimate < self._corrected_bits[indices]
+        self._predictor[indices[better]], self._corrected_bits[indices[better]] = len(self._fits), estimate[better]
+        self._fits.append((fit.beams, fit.curved, indices))
         return better
 
     def _predictors(self) -> Iterator[tuple[int, BeamBody]]:
         """Each map that corrections could shorten, with its best fit in the format that suits them best."""
-        for number, (beams, curved, maps) in enumerate(self._fits):
+        for number, (beams, curved, indices) in enumerate(self._fits):
             formats = formats_of(self._surface, beams.amplitude.shape[1], curved)
             shortest = beam_body_bits(formats[0], LEAST_CORRECTION_BITS)
-            if (rows := np.flatnonzero((self._predictor[maps] == number) & (self._bits[maps] > shortest))).size:
+            if (rows := np.flatnonzero((self._predictor[indices] == number) & (self._bits[indices] > shortest))).size:
                 numbers = [each.quantise(beams[rows]) for each in formats]
-                estimates = [self._estimate_bits(*each, maps[rows]) for each in zip(formats, numbers, strict=True)]
+                estimates = [self._estimate_bits(*each, indices[rows]) for each in zip(formats, numbers, strict=True)]
                 for row, best in enumerate(np.argmin(estimates, axis=0)):
-                    yield maps[rows[row]], BeamBody(formats[best], numbers[best][row])
+                    yield indices[rows[row]], BeamBody(formats[best], numbers[best][row])
 
-    def _estimate_bits(self, form: BeamFormat, numbers: Integers, maps: Integers) -> Floats:
+    def _estimate_bits(self, form: BeamFormat, numbers: Integers, indices: Integers) -> Floats:
         """[n]: a quick guide to a list's cost with every error corrected, from the errors' histogram."""
-        levels, count = self._surface.levels, len(maps)
-        errors = (form.states(numbers).reshape(count, -1) - self._flat[maps]) & (levels - 1)
+        levels, count = self._surface.levels, len(indices)
+        errors = (form.states(numbers).reshape(count, -1) - self._flat[indices]) & (levels - 1)
         counts = np.bincount((errors + levels * np.arange(count)[:, None]).ravel(), minlength=count * levels)
         entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
         return beam_body_bits(form) + CODING_SLACK * entropies

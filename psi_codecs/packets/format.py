@@ -79,7 +79,7 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
         beams, corrections = body.format, body.corrections
         fields += [(1, 1), (beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
         fields += [
-            (beams.bent, 1),
+            (beams.curved, 1),
             (corrections is not None, 1),
             *zip(body.numbers.tolist(), beams.widths, strict=True),
         ]
@@ -158,10 +158,10 @@ def _read_raw(reader: _Reader, surface: Surface) -> RawBody:
 
 
 def _read_beams(reader: _Reader, surface: Surface) -> BeamBody:
-    count, precision, drop, bent, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
+    count, precision, drop, curved, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
     if drop > precision:
         raise InputError("its precision is below the least")
-    beams = BeamFormat(surface, count + 1, precision, precision - drop, bool(bent))
+    beams = BeamFormat(surface, count + 1, precision, precision - drop, bool(curved))
     numbers = np.array([reader.number(width) for width in beams.widths])
     if not corrected:
         return BeamBody(beams, numbers)

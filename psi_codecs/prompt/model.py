@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
-from psi_codecs.model import Draft, Encoder, Graph, ModelRequest, PaperCodec, Recipe, Rehearsal, torch_draw
+from psi_codecs.model import EncodedBatch, Encoder, Graph, ModelRequest, PaperModel, Recipe, TrainingStep, torch_draw
 from psi_codecs.prompt_set import Prompt, PromptSet
 from shared.arrays import Floats, Integers, States
 from shared.choices import Size
 from shared.errors import InputError
-from shared.link.channel import Channel, Link
+from shared.link.channel import Channel, LinkModel
 from shared.link.frames import Header
 from shared.link.rate import alpha
 from shared.models.bundle import Scope
@@ -129,8 +129,8 @@ class PromptEncoder(Encoder):
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=latent.device)
         return rate_mask(latent, symbols)
 
-    def draft(self, states: States, surface: Surface, link: Link, objective: str) -> Draft:
-        return _PromptDraft(self, torch.from_numpy(surface.phases_rad(states)).to(self.position), link)
+    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
+        return _PromptBatch(self, torch.from_numpy(surface.phases_rad(states)).to(self.position), link)
 
     def describe(self, prompts: Sequence[Prompt]) -> Tensor:
         """[N, PROMPT_SIZE]"""
@@ -155,14 +155,14 @@ class PromptEncoder(Encoder):
 
 
 @dataclass
-class _PromptDraft(Draft):
+class _PromptBatch(EncodedBatch):
     encoder: PromptEncoder
     phases_rad: Tensor
-    link: Link
+    link: LinkModel
 
     @torch.inference_mode()
-    def latents(self, maps: Integers, symbols: int) -> Floats:
-        latent: Tensor = self.encoder(self.phases_rad[maps], [Prompt(self.link, symbols)] * len(maps))
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        latent: Tensor = self.encoder(self.phases_rad[indices], [Prompt(self.link, symbols)] * len(indices))
         return latent[:, :symbols].float().numpy()
 
 
@@ -219,7 +219,7 @@ class PromptDecoder(nn.Module):
         return planes[..., :rows, :cols].reshape(-1, rows * cols)
 
 
-class PromptCodec(PaperCodec):
+class PromptModel(PaperModel):
     name = "prompt"
     Config = PromptConfig
     variants: ClassVar[dict[str, dict[str, Any]]] = {
@@ -259,7 +259,7 @@ class PromptCodec(PaperCodec):
     def learning_rate_scale(self, parameter: str) -> float:
         return 0.2 if parameter == "decoder.expand.weight" else 1.0
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> Rehearsal:
+    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
         """Algorithm 2, lines 6 to 11."""
         surface = self.config.surface
         phases_rad = torch.from_numpy(surface.phases_rad(states)).to(self.encoder.position)
@@ -291,15 +291,15 @@ class PromptCodec(PaperCodec):
         )
 
 
-def _score_nmse(decoded_rad: Tensor, wanted_rad: Tensor) -> Rehearsal:
+def _score_nmse(decoded_rad: Tensor, wanted_rad: Tensor) -> TrainingStep:
     """Equation 24, on phases [N, M]. An all-zero map has no NMSE, and adds nothing."""
     energy = wanted_rad.square().sum(1)
     errors = (decoded_rad - wanted_rad).square().sum(1)
     ratio = (errors[energy > 0] / energy[energy > 0]).sum() / (energy > 0).sum().clamp(min=1)
-    return Rehearsal(ratio, {"nmse_db": decibels(ratio.item())})
+    return TrainingStep(ratio, {"nmse_db": decibels(ratio.item())})
 
 
-def _score_gain(decoded: Tensor, wanted_rad: Tensor) -> Rehearsal:
+def _score_gain(decoded: Tensor, wanted_rad: Tensor) -> TrainingStep:
     """Cosines and sines [2 N, M] against phases [N, M].
 
     The squared error is least at the phasor's conditional mean, whose angle gives the most gain.
@@ -308,4 +308,4 @@ def _score_gain(decoded: Tensor, wanted_rad: Tensor) -> Rehearsal:
     decoded = decoded.view_as(wanted)
     agreement = (functional.normalize(decoded, dim=1) * wanted).sum(1).mean(1)
     gain = agreement.clamp(min=0).square().mean().item()
-    return Rehearsal(functional.mse_loss(decoded, wanted), {"gain_loss_db": -decibels(gain)})
+    return TrainingStep(functional.mse_loss(decoded, wanted), {"gain_loss_db": -decibels(gain)})

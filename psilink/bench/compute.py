@@ -9,12 +9,12 @@ import torch
 
 from irs_decoder.onnx_graph import OnnxGraph
 from psi_codecs.model import ModelRequest
-from psi_codecs.prompt.model import PromptCodec
+from psi_codecs.prompt.model import PromptModel
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
 from psilink.lab.export import example_frames, export_graph, torch_inputs
 from shared.choices import Size
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.options import SendOptions
 from shared.scores import Objective
 from shared.surface import Surface
@@ -31,7 +31,7 @@ def _time(calls: dict[str, Call], count: int) -> dict[str, Latency]:
 
 def time_codecs(workload: Workload, count: int) -> dict[str, Latency]:
     """The paper-size network is untrained: its weights do not change its speed."""
-    paper = PromptCodec(PromptCodec.configure(ModelRequest(PAPER_SURFACE, Size.PAPER, Objective.NMSE))).eval()
+    paper = PromptModel(PromptModel.configure(ModelRequest(PAPER_SURFACE, Size.PAPER, Objective.NMSE))).eval()
     graph = next(paper.graphs())
     frame = example_frames(paper, graph.examples[0], 1)[0]
     in_onnx = OnnxGraph(export_graph(paper, graph), paper.tables().__getitem__).bind(frame.header)
@@ -39,8 +39,8 @@ def time_codecs(workload: Workload, count: int) -> dict[str, Latency]:
     shipped = Workload((), "uniform", PAPER_SURFACE, SendOptions(codec="prompt", symbols=PAPER_SYMBOLS, seed=0))
 
     def paper_encoder(number: int) -> object:
-        draft = paper.encoder.draft(shipped.one_map(number), PAPER_SURFACE, Link(), Objective.NMSE)
-        return draft.latents(np.arange(1), PAPER_SYMBOLS)
+        batch = paper.encoder.read(shipped.one_map(number), PAPER_SURFACE, LinkModel(), Objective.NMSE)
+        return batch.latents(np.arange(1), PAPER_SYMBOLS)
 
     decoders: dict[str, Call] = {
         "decoder": workload.decode,

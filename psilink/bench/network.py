@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 
 from bs_encoder.courier import Courier
-from bs_encoder.irs_connection import IrsLink
+from bs_encoder.irs_connection import IrsConnection
 from psilink.bench import echo
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
@@ -35,8 +35,8 @@ class Targets:
 
 
 @contextmanager
-def connected(targets: Targets) -> Iterator[tuple[IrsLink, Client]]:
-    """A link of our own to the IRS, and a client of a base station that drives the same IRS."""
+def connected(targets: Targets) -> Iterator[tuple[IrsConnection, Client]]:
+    """A connection of our own to the IRS, and a client of a base station that drives the same IRS."""
     options, irs, bs = model_options(targets.models), targets.irs, targets.bs
     if irs is None and (bs or targets.tls):
         raise InputError("--bs and --tls need --irs, the node to time")
@@ -45,9 +45,9 @@ def connected(targets: Targets) -> Iterator[tuple[IrsLink, Client]]:
             child = stack.enter_context(node("irs", free_ports(2), *options))
             wait_until_ready(child)
             irs = child.target
-        link = IrsLink(irs, Catalog(targets.models).labels_by_id(), Tls.optional(targets.tls))
-        stack.enter_context(closing(link.start()))
-        if link.status().physical and not targets.move_surface:
+        connection = IrsConnection(irs, Catalog(targets.models).labels_by_id(), Tls.optional(targets.tls))
+        stack.enter_context(closing(connection.start()))
+        if connection.status().physical and not targets.move_surface:
             raise InputError(f"the IRS at {irs} drives a physical surface: give --move-surface to time it all the same")
         if bs is None:
             secure = ["--tls", targets.tls] if targets.tls else []
@@ -55,13 +55,15 @@ def connected(targets: Targets) -> Iterator[tuple[IrsLink, Client]]:
             child.tls = Tls.optional(targets.tls)
             wait_until_ready(child)
             bs = child.target
-        yield link, stack.enter_context(Client(bs, targets.tls))
+        yield connection, stack.enter_context(Client(bs, targets.tls))
 
 
-def time_nodes(workload: Workload, link: IrsLink, client: Client, count: int) -> tuple[dict[str, Latency], float]:
+def time_nodes(
+    workload: Workload, connection: IrsConnection, client: Client, count: int
+) -> tuple[dict[str, Latency], float]:
     """One call at a time; and the maps a second of a streamed file."""
     surface, options, (port,) = workload.surface, workload.options, free_ports(1)
-    courier = Courier(link.apply, surface, options, 0)
+    courier = Courier(connection.apply, surface, options, 0)
     with (
         Child("echo server", echo.__name__, [port], address(LOOPBACK, port)) as server,
         open_channel(server.target) as channel,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bs_encoder.irs_connection import IrsLink
+from bs_encoder.irs_connection import IrsConnection
 from psi_codecs.packets.compressor import compress
 from psilink.bench.workload import Workload
 from shared.link.frames import AnyFrame
@@ -33,7 +33,7 @@ MIX = [
 SAMPLES = 20
 
 
-def run_soak(link: IrsLink, models: Sequence[Path], count: int) -> dict[str, Any]:
+def run_soak(connection: IrsConnection, models: Sequence[Path], count: int) -> dict[str, Any]:
     round_of_frames: list[tuple[AnyFrame, Surface]] = []
     for surface, codec, symbols, run in MIX:
         workload = Workload(
@@ -43,16 +43,16 @@ def run_soak(link: IrsLink, models: Sequence[Path], count: int) -> dict[str, Any
         round_of_frames.append(
             (compress(workload.one_map(0), surface, None if surface.elements < 4000 else 1)[0], surface)
         )
-    before, outcomes, memory_mib = Counter(link.status().frames), Counter[str](), []
+    before, outcomes, memory_mib = Counter(connection.status().frames), Counter[str](), []
     for number in range(count):
         try:
-            link.apply(*round_of_frames[number % len(round_of_frames)])
+            connection.apply(*round_of_frames[number % len(round_of_frames)])
             outcomes[Outcome.APPLIED] += 1
         except NotApplied as error:
             outcomes[error.outcome] += 1
         if (number + 1) % max(count // SAMPLES, 1) == 0:
-            memory_mib.append(round(link.status().memory_mib, 1))
-    status, half = link.status(), len(memory_mib) // 2
+            memory_mib.append(round(connection.status().memory_mib, 1))
+    status, half = connection.status(), len(memory_mib) // 2
     return {
         "frames": count,
         "outcomes": dict(outcomes),

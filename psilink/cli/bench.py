@@ -68,17 +68,17 @@ def bench(
         "hardware": describe_hardware(),
         "workload": {"codec": codec, "scenario": scenario, **vars(surface), "symbols": options.symbols},
     }
-    with network.connected(network.Targets(irs, bs, tls, models, move_surface)) as (link, client):
+    with network.connected(network.Targets(irs, bs, tls, models, move_surface)) as (connection, client):
         note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
-        timings, report["streamed_maps_per_second"] = network.time_nodes(workload, link, client, frames)
+        timings, report["streamed_maps_per_second"] = network.time_nodes(workload, connection, client, frames)
         if rate_hz:
             shots = load.run_load(workload, client, rate_hz, frames)
             report["open_loop"] = load.summarise_load(shots, rate_hz)
             if plot:
                 load.draw_load(shots, rate_hz, plot)
         if soak:
-            report["soak"] = run_soak(link, models, soak)
-        status = link.status()
+            report["soak"] = run_soak(connection, models, soak)
+        status = connection.status()
     report["irs"] = {
         name: getattr(status, name) for name in ("peak_memory_mib", "memory_budget_mib", "latency_budget_ms")
     }

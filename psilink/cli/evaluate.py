@@ -64,7 +64,7 @@ def evaluate(
     from psilink.picture import check_picture_output
     from shared.choices import choose
     from shared.files import check_writable
-    from shared.link.channel import Link
+    from shared.link.channel import LinkModel
     from shared.link.rate import symbols_at_rate
     from shared.scores import Objective
 
@@ -83,7 +83,7 @@ def evaluate(
     lengths = [*_values(symbols, int, "--symbols", ()), *(symbols_at_rate(each, maps.surface) for each in rates)]
     snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))
     kinds = itertools.product(_values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db)
-    links = [Link(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
+    links = [LinkModel(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
     errors_db = tuple(_values(snr_error, float, "--snr-error", [0.0]))
     sweep = Sweep(maps, tuple(each.resolve() for each in models or ()), errors_db, frames, seed, data_snr)
     trials = plan_trials(

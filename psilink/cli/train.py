@@ -54,7 +54,7 @@ def train(
     import torch
 
     from psi_codecs.cpu import flushing_denormals, use_threads
-    from psi_codecs.model import LearnedCodec, ModelRequest, Recipe, SearchedCodec
+    from psi_codecs.model import LearnedModel, ModelRequest, Recipe, SearchedModel
     from psi_codecs.registry import codec_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
@@ -83,7 +83,7 @@ def train(
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()
-    if isinstance(model, LearnedCodec):
+    if isinstance(model, LearnedModel):
         usual = model.recipe(request)
         recipe = Recipe(steps or usual.steps, batch or usual.batch, learning_rate or usual.learning_rate)
         trainer = Trainer(model, source, recipe, seed, checkpoint)
@@ -93,7 +93,7 @@ def train(
         note(f"validation: {_scores(trainer)}")
         record = trainer.record()
     else:
-        assert isinstance(model, SearchedCodec)
+        assert isinstance(model, SearchedModel)
         make_folder(out)
         with progress_bar() as bar:
             task = bar.add_task("searching", total=1)

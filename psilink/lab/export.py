@@ -14,8 +14,8 @@ from onnxscript import opset20
 
 from irs_decoder.onnx_graph import OnnxGraph
 from psi_codecs.decoder_inputs import PER_FRAME, stream_inputs
-from psi_codecs.model import Codec, Graph
-from shared.link.channel import Link, keyed_draw
+from psi_codecs.model import Graph, Model
+from shared.link.channel import LinkModel, keyed_draw
 from shared.link.frames import Frame, Header
 from shared.maps.scenarios import generate
 from shared.models.bundle import ENCODER_FILE, Bundle, DecoderFile
@@ -24,7 +24,7 @@ CHECKED_FRAMES = 8
 TOLERANCE = 2e-3  # relative to the output's largest value
 
 
-def write_bundle(codec: Codec, folder: Path, command: str, training: dict[str, Any]) -> Bundle:
+def write_bundle(codec: Model, folder: Path, command: str, training: dict[str, Any]) -> Bundle:
     codec = codec.cpu().eval()
     weights = {name: value.contiguous() for name, value in codec.encoder.state_dict().items()}
     files = {ENCODER_FILE: safetensors.torch.save(weights)}
@@ -45,23 +45,23 @@ def write_bundle(codec: Codec, folder: Path, command: str, training: dict[str, A
     )
 
 
-def example_frames(codec: Codec, header: Header, count: int) -> list[Frame]:
+def example_frames(codec: Model, header: Header, count: int) -> list[Frame]:
     """What the decoder would get if `count` generated maps were sent with `header`."""
-    link = Link(snr_db=-10 * np.log10(header.noise_power))
+    link = LinkModel(snr_db=-10 * np.log10(header.noise_power))
     states = generate("multipath", count, header.surface, np.random.default_rng(0))
-    draft = codec.encoder.draft(states, header.surface, link, header.objective)
+    batch = codec.encoder.read(states, header.surface, link, header.objective)
     draw = keyed_draw(link, header.symbols, [[index] for index in range(count)])
-    received = draw.receive(draft.latents(np.arange(count), header.symbols))
+    received = draw.receive(batch.latents(np.arange(count), header.symbols))
     return [Frame(header, *pair) for pair in zip(received, draw.reliability, strict=True)]
 
 
-def torch_inputs(codec: Codec, graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
+def torch_inputs(codec: Model, graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
     names = inspect.signature(graph.module.forward).parameters
     tables = stream_inputs(names, frame.header, codec.tables().__getitem__)
     return {name: torch.tensor(tables[name] if name in tables else PER_FRAME[name](frame)) for name in names}
 
 
-def export_graph(codec: Codec, graph: Graph) -> bytes:
+def export_graph(codec: Model, graph: Graph) -> bytes:
     """The graph as one ONNX file, free of local paths, and checked against torch."""
     inputs = torch_inputs(codec, graph, example_frames(codec, graph.examples[0], 1)[0])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -100,7 +100,7 @@ def _strip_metadata(graph: onnx.GraphProto) -> None:
 
 
 @torch.inference_mode()
-def check_graph(codec: Codec, graph: Graph, content: bytes) -> None:
+def check_graph(codec: Model, graph: Graph, content: bytes) -> None:
     runtime = OnnxGraph(content, codec.tables().__getitem__)
     for header in graph.examples:
         errors = []

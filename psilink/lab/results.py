@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from psilink.hardware import describe_hardware
 from shared.errors import InputError
 from shared.files import replacing
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.surface import Surface
 
 
@@ -42,7 +42,7 @@ class Point(BaseModel, frozen=True):
     scores: dict[str, Estimate]
 
     @classmethod
-    def on_link(cls, link: Link, surface: Surface, **fields: Any) -> "Point":
+    def on_link(cls, link: LinkModel, surface: Surface, **fields: Any) -> "Point":
         conditions = {name: getattr(link, name) for name in ("snr_db", "channel", "fading", "receiver")}
         return cls(shape=surface.shape, bits=surface.bits, **conditions, **fields)
 

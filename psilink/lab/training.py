@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from psi_codecs.model import LearnedCodec, Recipe
+from psi_codecs.model import LearnedModel, Recipe
 from psilink.lab.checkpoint import restore_checkpoint, save_checkpoint
 from psilink.lab.sources import MapSource
 from shared.errors import InputError
@@ -30,7 +30,7 @@ class Trainer:
     """Each step's maps and draws depend on (seed, step) alone, so a resumed run ends as an unbroken one."""
 
     def __init__(
-        self, codec: LearnedCodec, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path | None = None
+        self, codec: LearnedModel, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path | None = None
     ) -> None:
         self.codec, self.recipe = codec, recipe
         self._source, self._seed, self._checkpoint = source, seed, checkpoint
@@ -72,7 +72,7 @@ class Trainer:
         rng = np.random.default_rng([self._seed, 0, 1])
         self.codec.eval()
         batches = self._source.validation(self.recipe.batch, rng)
-        scores = [self.codec.rehearse(states, surface, rng).scores for states, surface in batches]
+        scores = [self.codec.training_step(states, surface, rng).scores for states, surface in batches]
         self.codec.train()
         return {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
 
@@ -87,7 +87,7 @@ class Trainer:
         for group in self._optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate * group["scale"] * schedule
         rng = np.random.default_rng([self._seed, self.step])
-        loss = self.codec.rehearse(*self._source.batch(self.recipe.batch, rng), rng).loss
+        loss = self.codec.training_step(*self._source.batch(self.recipe.batch, rng), rng).loss
         self._optimiser.zero_grad()
         loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self.codec.parameters(), 1.0).isfinite():

@@ -35,7 +35,7 @@ class Receiver(StrEnum):
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkModel:
     """The link's statistics. SNR is signal power (1) over noise power per real symbol, before fading."""
 
     snr_db: float = 15.0
@@ -58,7 +58,7 @@ class Link:
         return float(10 ** (-self.snr_db / 10))
 
     @property
-    def steady_share(self) -> float:
+    def los_power_fraction(self) -> float:
         """The share of the channel's power that does not fade."""
         if self.channel == Channel.RICIAN:
             return float(1 / (1 + 10 ** (-self.rician_k_db / 10)))
@@ -78,12 +78,12 @@ class Draw(NamedTuple, Generic[Array]):
         return received
 
 
-def random_draw(links: Sequence[Link], symbols: int, rng: "np.random.Generator", frames: int = 0) -> Draw[Floats]:
+def random_draw(links: Sequence[LinkModel], symbols: int, rng: "np.random.Generator", frames: int = 0) -> Draw[Floats]:
     """A draw with one frame of `symbols` symbols for each of `links`, or with so many `frames` of one link."""
     return _draw(links, rng.standard_normal(_normals_shape(frames or len(links), symbols)), symbols)
 
 
-def keyed_draw(link: Link, symbols: int, keys: Iterable[Sequence[int]]) -> Draw[Floats]:
+def keyed_draw(link: LinkModel, symbols: int, keys: Iterable[Sequence[int]]) -> Draw[Floats]:
     """A draw with one frame per key, such as (seed, map index). Each frame depends on its key alone."""
     shape = _normals_shape(1, symbols)
     normals = np.concatenate([np.random.default_rng(key).standard_normal(shape) for key in keys])
@@ -95,14 +95,14 @@ def _normals_shape(frames: int, symbols: int) -> tuple[int, int, int]:
     return frames, (symbols + 1) // 2, 4
 
 
-def _draw(links: Sequence[Link], normals: Floats, symbols: int) -> Draw[Floats]:
-    noise_power, steady, block, blind = np.array(
-        [(x.noise_power, x.steady_share, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND) for x in links]
+def _draw(links: Sequence[LinkModel], normals: Floats, symbols: int) -> Draw[Floats]:
+    noise_power, los, block, blind = np.array(
+        [(x.noise_power, x.los_power_fraction, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND) for x in links]
     ).T[..., None]
     scatter = np.where(block[..., None], normals[:, :1, :2], normals[..., :2])
-    spread = np.sqrt((1 - steady) / 2)
+    spread = np.sqrt((1 - los) / 2)
     # The noise is circular, so undoing the fading's phase changes nothing: only |h| matters.
-    fading = np.hypot(np.sqrt(steady) + spread * scatter[..., 0], spread * scatter[..., 1])
+    fading = np.hypot(np.sqrt(los) + spread * scatter[..., 0], spread * scatter[..., 1])
     fading = fading.repeat(2, axis=1)[:, :symbols]
     noise = np.sqrt(noise_power) * normals[..., 2:].reshape(len(normals), -1)[:, :symbols]
     known_power = np.where(blind, 1, fading**2)

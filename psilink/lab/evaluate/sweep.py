@@ -13,14 +13,14 @@ from psilink.lab.results import Point, Results
 from psilink.lab.schemes.base import Setup
 from psilink.lab.schemes.registry import BOUND, DIGITAL, SIMPLE, make_scheme
 from shared.errors import InputError
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.link.rate import MAX_RATE
 from shared.models.catalog import Catalog
 from shared.plugins import load_object
 
 
 def plan_trials(
-    sweep: Sweep, schemes: Sequence[str], lengths: Sequence[int], links: Sequence[Link], objective: str
+    sweep: Sweep, schemes: Sequence[str], lengths: Sequence[int], links: Sequence[LinkModel], objective: str
 ) -> list[Trial]:
     """Everything that can be refused is refused here, before any work."""
     surface, catalog = sweep.maps.surface, Catalog(sweep.models)

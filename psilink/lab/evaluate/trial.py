@@ -17,7 +17,7 @@ from psilink.lab.schemes.registry import BOUND, make_scheme
 from shared import scores
 from shared.arrays import Floats, States
 from shared.errors import InputError
-from shared.link.channel import Link, keyed_draw
+from shared.link.channel import LinkModel, keyed_draw
 from shared.models.catalog import Catalog
 
 TUNING_MAPS = 100
@@ -72,7 +72,7 @@ class Trial:
             for link, tally in zip(links, tallies, strict=True)
         ]
 
-    def _bound(self, link: Link) -> dict[str, Estimate]:
+    def _bound(self, link: LinkModel) -> dict[str, Estimate]:
         limits = bound.shannon_bound(self.setup.surface, self.setup.symbols, link)
         return {name: Estimate(value=round(value, 4)) for name, value in limits.items()}
 
@@ -97,7 +97,9 @@ class Trial:
             raise InputError(f"{self.scheme} sent a symbol that is NaN or infinite")
         return sent.astype(np.float32)
 
-    def _cross(self, decoder: Scheme, sent: Floats, setup: Setup, link: Link, keys: Sequence[Sequence[int]]) -> States:
+    def _cross(
+        self, decoder: Scheme, sent: Floats, setup: Setup, link: LinkModel, keys: Sequence[Sequence[int]]
+    ) -> States:
         draw = keyed_draw(link, setup.symbols, keys)
         applied = np.asarray(decoder.decode(draw.receive(sent), draw.reliability, setup))
         try:
@@ -116,7 +118,7 @@ class Trial:
             raise InputError(f"{self.scheme} sent a mean power of {power:.2f} a symbol, and the limit is 1")
         return Estimate(value=round(power, 4))
 
-    def _point(self, series: str, setting: Any, link: Link, measured: dict[str, Estimate]) -> Point:
+    def _point(self, series: str, setting: Any, link: LinkModel, measured: dict[str, Estimate]) -> Point:
         return Point.on_link(
             link,
             self.setup.surface,

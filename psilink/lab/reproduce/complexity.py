@@ -10,13 +10,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from psi_codecs.cpu import use_threads
-from psi_codecs.model import ModelRequest, PaperCodec
+from psi_codecs.model import ModelRequest, PaperModel
 from psi_codecs.registry import codec_class
 from psilink.bench.timing import time_together
 from psilink.lab.export import example_frames, torch_inputs
 from psilink.lab.reproduce.plan import BIT_NETWORKS, PROMPT_NETWORKS, SURFACE
 from shared.choices import Size
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.scores import Objective
 
 CALLS = 100
@@ -32,14 +32,14 @@ Part = tuple[nn.Module, Callable[[int], object]]
 def _part(codec_name: str, variant: str | None, module: str) -> Part:
     kind = codec_class(codec_name)
     codec = kind(kind.configure(ModelRequest(SURFACE, Size.PAPER, Objective.NMSE, variant=variant))).eval()
-    assert isinstance(codec, PaperCodec)
+    assert isinstance(codec, PaperModel)
     graph = next(codec.graphs())
     header = graph.examples[0]
     if module == "decoder":
         inputs = torch_inputs(codec, graph, example_frames(codec, header, 1)[0])
         return codec.decoder, lambda number: codec.decoder(**inputs)
-    draft = codec.encoder.draft(np.ones((1, *SURFACE.shape), np.uint8), SURFACE, Link(), Objective.NMSE)
-    return codec.encoder, lambda number: draft.latents(np.arange(1), header.symbols)
+    batch = codec.encoder.read(np.ones((1, *SURFACE.shape), np.uint8), SURFACE, LinkModel(), Objective.NMSE)
+    return codec.encoder, lambda number: batch.latents(np.arange(1), header.symbols)
 
 
 def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from psi_codecs.model import ModelRequest, Recipe
 from psi_codecs.prompt_set import Prompt
 from psilink.lab.reproduce.runs import Run
 from shared.choices import Size
-from shared.link.channel import Channel, Link, Receiver
+from shared.link.channel import Channel, LinkModel, Receiver
 from shared.link.rate import symbols_at_rate
 from shared.scores import Objective
 from shared.surface import Surface
@@ -83,7 +83,7 @@ BUDGETS = {
 
 def _blind_tests(surface: Surface, rates: tuple[float, ...], links: Iterator[tuple[str, float]]) -> tuple[Prompt, ...]:
     return tuple(
-        Prompt(Link(snr_db, channel, receiver=Receiver.BLIND), symbols_at_rate(rate, surface))
+        Prompt(LinkModel(snr_db, channel, receiver=Receiver.BLIND), symbols_at_rate(rate, surface))
         for (channel, snr_db), rate in itertools.product(links, rates)
     )
 
@@ -121,7 +121,7 @@ def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
             SURFACE, budget.size, Objective.NMSE, {"receiver": Receiver.BLIND}, variant, bits_per_symbol
         )
         symbols = SURFACE.elements * SURFACE.bits // bits_per_symbol
-        tests = tuple(Prompt(Link(snr_db, Channel.AWGN, receiver=Receiver.BLIND), symbols) for snr_db in SNRS_DB)
+        tests = tuple(Prompt(LinkModel(snr_db, Channel.AWGN, receiver=Receiver.BLIND), symbols) for snr_db in SNRS_DB)
         yield Run(series, codec, request, budget.bits, seed, tests, budget.test_maps // 2)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from psi_codecs.model import ModelRequest, PaperCodec, Recipe
+from psi_codecs.model import ModelRequest, PaperModel, Recipe
 from psi_codecs.prompt_set import Prompt
 from psi_codecs.registry import codec_class
 from psilink.lab.results import Estimate, Point
@@ -40,11 +40,11 @@ class Run:
     def at_half_budget(self) -> "Run":
         return replace(self, recipe=self.recipe._replace(steps=self.recipe.steps // 2))
 
-    def build(self) -> PaperCodec:
+    def build(self) -> PaperModel:
         kind = codec_class(self.codec)
         torch.manual_seed(self.seed)
         codec = kind(kind.configure(self.request).model_copy(update=self.changes))
-        assert isinstance(codec, PaperCodec)
+        assert isinstance(codec, PaperModel)
         return codec
 
     def __call__(self) -> list[Point]:

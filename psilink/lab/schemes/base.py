@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shared.arrays import Floats, States
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.scores import Objective
 from shared.surface import Surface
 
@@ -17,7 +17,7 @@ class Setup:
 
     surface: Surface
     symbols: int
-    link: Link  # as the sender believes it to be
+    link: LinkModel  # as the sender believes it to be
     objective: str = Objective.GAIN
     setting: Any = None  # what `tune` chose
 

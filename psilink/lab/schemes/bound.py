@@ -4,21 +4,21 @@ import math
 
 import numpy as np
 
-from shared.link.channel import Link, Receiver, random_draw
+from shared.link.channel import LinkModel, Receiver, random_draw
 from shared.scores import decibels
 from shared.surface import Surface
 
 LABEL = "Shannon bound (uniform maps)"
 
 
-def capacity_bits(link: Link) -> float:
+def capacity_bits(link: LinkModel) -> float:
     """The ergodic capacity of one real symbol, to a receiver that knows the fading."""
-    unequalised = Link(link.snr_db, link.channel, link.rician_k_db, receiver=Receiver.BLIND)
+    unequalised = LinkModel(link.snr_db, link.channel, link.rician_k_db, receiver=Receiver.BLIND)
     fading = random_draw([unequalised], 400_000, np.random.default_rng(0)).gain.astype(float)
     return float(np.log2(1 + fading**2 / link.noise_power).mean() / 2)
 
 
-def shannon_bound(surface: Surface, symbols: int, link: Link) -> dict[str, float]:
+def shannon_bound(surface: Surface, symbols: int, link: LinkModel) -> dict[str, float]:
     """Each score's rate-distortion limit for large surfaces, at the link's capacity."""
     budget_bits = capacity_bits(link) * symbols / surface.elements
     phases_rad = surface.step_rad * np.arange(surface.levels)

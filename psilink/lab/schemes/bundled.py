@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from irs_decoder.runtime import Decoders
-from psi_codecs.beam.candidates import BENT_BEAMS
+from psi_codecs.beam.candidates import CURVED_BEAMS
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, decode_batch
-from psi_codecs.beam.encoder import BeamDraft
-from psi_codecs.model import Draft, Encoder
+from psi_codecs.beam.encoder import BeamBatch
+from psi_codecs.model import EncodedBatch, Encoder
 from psi_codecs.registry import load_encoder
 from psilink.lab.schemes.base import Scheme, Setup, TrySetting
 from shared.arrays import Floats, States
-from shared.link.channel import Link
+from shared.link.channel import LinkModel
 from shared.link.frames import Frame, Header
 from shared.models.bundle import Bundle
 from shared.models.catalog import Catalog
@@ -42,7 +42,7 @@ class Bundled(Scheme):
         return sorted({length for span in spans for length in (span if len(span) == 1 else asked) if length in span})
 
     def encode(self, states: States, setup: Setup) -> Floats:
-        return self._draft(states, setup).latents(np.arange(len(states)), setup.symbols)
+        return self._read(states, setup).latents(np.arange(len(states)), setup.symbols)
 
     def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
         header = Header(self._bundle(setup).id, setup.surface, setup.symbols, setup.link.noise_power, setup.objective)
@@ -57,11 +57,11 @@ class Bundled(Scheme):
     def _bundle(self, setup: Setup) -> Bundle:
         return next(bundle for bundle in self._bundles if setup.symbols in bundle.lengths(setup.surface))
 
-    def _draft(self, states: States, setup: Setup) -> Draft:
+    def _read(self, states: States, setup: Setup) -> EncodedBatch:
         bundle = self._bundle(setup)
         if bundle.id not in self._encoders:
             self._encoders[bundle.id] = load_encoder(bundle)
-        return self._encoders[bundle.id].draft(states, setup.surface, setup.link, setup.objective)
+        return self._encoders[bundle.id].read(states, setup.surface, setup.link, setup.objective)
 
 
 class BeamAblation(Bundled):
@@ -74,7 +74,7 @@ class BeamWithoutPrompt(BeamAblation):
     """The encoder knows the length, but always takes the link to be the default one."""
 
     def encode(self, states: States, setup: Setup) -> Floats:
-        return super().encode(states, replace(setup, link=Link()))
+        return super().encode(states, replace(setup, link=LinkModel()))
 
 
 class BeamWithFixedRule(BeamAblation):
@@ -90,14 +90,14 @@ class BeamWithFixedRule(BeamAblation):
         return best
 
     def encode(self, states: States, setup: Setup) -> Floats:
-        draft, maps = self._draft(states, setup), np.arange(len(states))
-        assert isinstance(draft, BeamDraft)
+        batch, maps = self._read(states, setup), np.arange(len(states))
+        assert isinstance(batch, BeamBatch)
         tier = self.config.tier_at(setup.symbols)
-        draft.candidates.extend(maps, max(setup.setting, BENT_BEAMS), tier.bends)
-        beams = np.r_[1 : BENT_BEAMS + 1, 1 : draft.candidates.gains.shape[1] - BENT_BEAMS + 1]
-        beams[:BENT_BEAMS] += 1  # the bend takes a beam's place
-        chosen = (draft.candidates.gains * (beams <= setup.setting)).argmax(axis=1)
-        return draft.latents_of(maps, chosen, setup.symbols)
+        batch.candidates.extend(maps, max(setup.setting, CURVED_BEAMS), tier.finds_curvature)
+        beams = np.r_[1 : CURVED_BEAMS + 1, 1 : batch.candidates.gains.shape[1] - CURVED_BEAMS + 1]
+        beams[:CURVED_BEAMS] += 1  # the curvature takes a beam's place
+        chosen = (batch.candidates.gains * (beams <= setup.setting)).argmax(axis=1)
+        return batch.latents_of(maps, chosen, setup.symbols)
 
 
 class BeamWithoutGates(BeamAblation):

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from psi_codecs.scatter import scattered_order
 from shared.arrays import Floats, States
-from shared.link.channel import Link, random_draw
+from shared.link.channel import LinkModel, random_draw
 
 DEPTHS = (1, 2, 3, 4, 5)  # bits on each real symbol: QPSK to 1024-QAM
 MIN_BLOCK_BITS = 12
@@ -49,7 +49,7 @@ def _log_odds(received: Floats, reliability: Floats, depth: int) -> Tensor:
 
 
 @cache
-def information_bits(link: Link, depth: int) -> float:
+def information_bits(link: LinkModel, depth: int) -> float:
     """What one real symbol can carry to a decoder that takes its bits one at a time."""
     rng = np.random.default_rng(0)
     bits, draw = (torch.from_numpy(rng.integers(2, size=(500, 8 * depth))).float(), random_draw([link] * 500, 8, rng))

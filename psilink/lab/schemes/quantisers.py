@@ -15,7 +15,7 @@ from psi_codecs.scatter import scattered_order
 from shared.arrays import Integers, States
 from shared.surface import Surface
 
-MAX_BENT_BEAMS = 3
+MAX_CURVED_BEAMS = 3
 
 
 class Format(Protocol):
@@ -88,8 +88,8 @@ def codebook(states: States, surface: Surface, max_bits: int) -> Options:
 
 
 def beam_list(states: States, surface: Surface, max_bits: int) -> Options:
-    """Several beams, from the same fit as the beam codec's, flat or with a near-field bend."""
+    """Several beams, from the same fit as the beam codec's, flat or with a near-field curvature."""
     empty = Fit.empty(states, surface)
     return itertools.chain(
-        _beam_lists(empty, MAX_BEAMS, max_bits), _beam_lists(empty.with_curvature(), MAX_BENT_BEAMS, max_bits)
+        _beam_lists(empty, MAX_BEAMS, max_bits), _beam_lists(empty.with_curvature(), MAX_CURVED_BEAMS, max_bits)
     )
