@@ -1,7 +1,5 @@
 """One ONNX decoder, on one CPU thread."""
 
-import math
-
 import numpy as np
 
 from irs_decoder.budgets import network_frame_mib
@@ -66,11 +64,7 @@ class BoundGraph:
         """The states [H, W] that the frame asks for."""
         surface, output = self.header.surface, self.run(frame)
         if self._gives_phasors:
-            steps = np.arctan2(output[1], output[0]) / surface.step_rad
+            phases_rad = np.arctan2(output[1], output[0])
         else:  # raw phases are estimated on a line, so they stop at its ends and do not wrap
-            steps = np.minimum(np.maximum(output[0] / surface.step_rad, 0), surface.levels - 1)
-        if math.isnan(steps @ steps):
-            raise InputError("the frame does not decode to finite phases")
-        wrapped = np.rint(steps).astype(np.int16) & (surface.levels - 1)
-        states: States = wrapped.astype(np.uint8).reshape(surface.shape)
-        return states
+            phases_rad = output[0].clip(0, surface.phases_rad(np.array(surface.levels - 1)))
+        return surface.nearest_states(phases_rad).reshape(surface.shape)

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import asdict
 
 import grpc
 from fastapi import FastAPI
@@ -99,7 +100,7 @@ def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: 
         physical=driver.physical,
         latency_budget_ms=budgets.latency_ms,
         memory_budget_mib=budgets.memory_mib,
-        **(vars(surface) if surface else {}),
+        **(asdict(surface) if surface else {}),
     )
     service = IrsService(Controller(decoders, driver, budgets.latency_ms / 1e3), fixed, node.metrics)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)

@@ -14,7 +14,7 @@ from shared.arrays import States
 from shared.errors import InputError
 from shared.maps.batching import batch_size, batches, join
 from shared.maps.interpret import Maps, Reading, interpret
-from shared.options import SendOptions
+from shared.options import DIGITAL_CHANNEL, SendOptions
 from shared.surface import Surface
 
 
@@ -33,7 +33,7 @@ def compress(
 
 def compress_batches(maps: Maps, max_loss_db: float | None, lossless: bool) -> Iterator[tuple[States, list[bytes]]]:
     """Each batch [n, H, W], with its packets."""
-    target_db = SendOptions(max_loss_db=max_loss_db, lossless=lossless, digital=True).target_loss_db
+    target_db = SendOptions(max_loss_db=max_loss_db, lossless=lossless, channel=DIGITAL_CHANNEL).target_loss_db
     return ((batch, compressor.compress(batch, maps.surface, target_db)) for batch in batches(maps.states))
 
 

@@ -1,6 +1,7 @@
-"""How maps are to be sent: the same options for the command line, Python and gRPC."""
+"""How maps are to be sent. The HTTP body derives from this; the proto and the command line are tested against it."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from shared.choices import choose
@@ -15,24 +16,31 @@ DEFAULT_MAX_LOSS_DB = 1.0
 MAX_LOSS_LIMIT_DB = 100.0
 
 
+def _option(default: Any, description: str) -> Any:
+    return field(default=default, metadata={"description": description})
+
+
 @dataclass(frozen=True, kw_only=True)
 class SendOptions:
     """Give at most one of `rate`, `symbols` and `max_loss_db`; with none, the loss target is 1 dB."""
 
-    codec: str | None = None  # none: the node's own model if one fits, else `auto`
-    rate: float | None = None
-    symbols: int | None = None
-    max_loss_db: float | None = None
-    link: LinkModel = field(default_factory=LinkModel)
-    objective: str = Objective.GAIN
-    seed: int | None = None  # none: fresh fading and noise
-    digital: bool = False  # packets over a reliable link, in place of a codec over `link`
-    lossless: bool = False
-    drop: float = 0.0  # the share of frames that the link loses
-    delay_ms: float = 0.0  # that the link adds to each frame
-    irs: str | None = None  # the surface's name, at a base station that has several
-    live: bool = False  # a newer map may take this one's place
-    virtual_only: bool = False  # refuse to move real hardware
+    codec: str | None = _option(None, "The codec's name. Default: your own model if one fits, else auto.")
+    rate: float | None = _option(None, "A set length, in symbols per element.")
+    symbols: int | None = _option(None, "A set length, in symbols per map.")
+    max_loss_db: float | None = _option(None, "Use the fewest symbols that keep this mean gain loss. Default: 1.")
+    snr_db: float = _option(LinkModel.snr_db, "The link's SNR per symbol, before fading.")
+    channel: str = _option(LinkModel.channel, "awgn, rayleigh or rician; or digital, for packets.")
+    rician_k_db: float = _option(LinkModel.rician_k_db, "The Rician channel's K factor.")
+    fading: str = _option(LinkModel.fading, "fast (drawn for each I/Q sample) or block (once per frame).")
+    receiver: str = _option(LinkModel.receiver, "mmse, or blind for no equaliser.")
+    objective: str = _option(Objective.GAIN, "gain or nmse, for a codec that can optimise either.")
+    seed: int | None = _option(None, "The same seed gives the same fading and noise. Default: fresh ones.")
+    lossless: bool = _option(False, "On the digital channel, keep every state exactly.")
+    drop: float = _option(0.0, "The share of frames that the link loses.")
+    delay_ms: float = _option(0.0, "What the link adds to each frame.")
+    irs: str | None = _option(None, "The surface's name, if the base station has several.")
+    live: bool = _option(False, "A newer live map may take this one's place.")
+    virtual_only: bool = _option(False, "Refuse to move real hardware.")
 
     def __post_init__(self) -> None:
         if sum(length is not None for length in (self.rate, self.symbols, self.max_loss_db)) > 1:
@@ -50,20 +58,21 @@ class SendOptions:
         if self.digital and any(each is not None for each in (self.codec, self.rate, self.symbols)):
             raise InputError("the digital channel takes a max loss or lossless, and no codec, rate or symbols")
         choose(Objective, self.objective)
+        _ = self.link  # which checks its own fields
 
     @classmethod
-    def from_settings(cls, **settings: Any) -> "SendOptions":
-        """From the flat settings that users give. Those that are None take their defaults."""
-        given = {name: value for name, value in settings.items() if value is not None}
-        if digital := given.get("channel") == DIGITAL_CHANNEL:
-            del given["channel"]
-        link = LinkModel(**{each.name: given.pop(each.name) for each in fields(LinkModel) if each.name in given})
-        return cls(link=link, digital=digital, **given)
+    def given(cls, **options: Any) -> "SendOptions":
+        """Those of `options` that are None take their defaults."""
+        return cls(**{name: value for name, value in options.items() if value is not None})
 
-    def settings(self) -> dict[str, Any]:
-        """The inverse of `from_settings`."""
-        flat = {name: value for name, value in vars(self).items() if name not in ("link", "digital")} | vars(self.link)
-        return flat | {"channel": DIGITAL_CHANNEL} if self.digital else flat
+    @property
+    def digital(self) -> bool:
+        return self.channel == DIGITAL_CHANNEL
+
+    @cached_property
+    def link(self) -> LinkModel:
+        channel = LinkModel.channel if self.digital else self.channel
+        return LinkModel(self.snr_db, channel, self.rician_k_db, self.fading, self.receiver)
 
     @property
     def target_loss_db(self) -> float | None:
@@ -71,3 +80,6 @@ class SendOptions:
         if self.rate is not None or self.symbols is not None or self.lossless:
             return None
         return DEFAULT_MAX_LOSS_DB if self.max_loss_db is None else self.max_loss_db
+
+
+OPTION_FIELDS = {each.name: each for each in fields(SendOptions)}

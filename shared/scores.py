@@ -2,6 +2,7 @@
 
 import math
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,9 +22,16 @@ class Objective(StrEnum):
 
 def gains(requested: States, applied: States, surface: Surface) -> Floats:
     """Each map's power gain relative to the requested map: [N, H, W] twice -> [N] in [0, 1]."""
-    cosines = np.cos(surface.step_rad * np.arange(256))
-    agreement: Floats = cosines[applied - requested].mean(axis=(1, 2))  # uint8 wraps as phase does
-    return np.maximum(agreement, 0) ** 2
+    agreements = _agreements(surface)
+    applied_sum = agreements.take(requested * np.uint16(surface.levels) + applied).sum(axis=(1, 2))
+    ratio: Floats = applied_sum / agreements.diagonal().take(requested).sum(axis=(1, 2))
+    return np.minimum(np.maximum(ratio, 0), 1) ** 2
+
+
+@lru_cache(maxsize=16)
+def _agreements(surface: Surface) -> Floats:
+    """[levels, levels]: Re(a conj(r)), for the responses r of a requested state and a of an applied one."""
+    return np.outer(surface.responses.conj(), surface.responses).real.copy()
 
 
 def error_ratios(requested: States, applied: States) -> Floats:
@@ -56,6 +64,6 @@ def beam_pattern_db(states: States, surface: Surface, points: int = 256) -> Floa
     half-wavelength spacing. 0 dB is all elements in phase.
     """
     size = [max(points, 2 * side) for side in surface.shape]
-    field = np.fft.fft2(np.exp(1j * surface.phases_rad(states)), size) / surface.elements
+    field = np.fft.fft2(surface.responses[states], size) / surface.elements
     result: Floats = 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))
     return result

@@ -1,13 +1,14 @@
-"""A surface's shape and bit depth, and the conversion between its states and phases."""
+"""A surface's shape and bit depth, the responses of its states, and the rounding of phases to states."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Complexes, Floats, Integers, States
 from shared.errors import InputError
 
 MIN_ELEMENTS = 4
@@ -48,15 +49,24 @@ class Surface:
     def step_rad(self) -> float:
         return math.tau / self.levels
 
-    def phases_rad(self, states: States) -> Floats:
+    @cached_property
+    def responses(self) -> Complexes:
+        """[levels]: the reflection coefficient of each state."""
+        responses: Complexes = np.exp(1j * self.phases_rad(np.arange(self.levels)))
+        return responses
+
+    def phases_rad(self, states: Integers) -> Floats:
         """The phases of `states` (any shape), in [0, 2*pi)."""
         return states * self.step_rad
 
     def nearest_states(self, phases_rad: Floats) -> States:
         """The states nearest on the circle to `phases_rad` (any shape, any range)."""
-        if not np.isfinite(phases_rad).all():
-            raise InputError("a phase is NaN or infinite")
-        states: States = (np.rint(phases_rad / self.step_rad) % self.levels).astype(np.uint8)
+        steps = np.rint(phases_rad / self.step_rad)
+        if not np.abs(steps).max(initial=0) < 2**15:  # a float's remainder is slow, and seldom needed
+            if not np.isfinite(steps).all():
+                raise InputError("a phase is NaN or infinite")
+            steps %= self.levels
+        states: States = steps.astype(np.int16).astype(np.uint8) & np.uint8(self.levels - 1)
         return states
 
     def coarse_digits(self, states: States, kept_bits: int) -> Integers:

@@ -48,7 +48,7 @@ def test_no_map_takes_more_than_unit_power(simulator, maps, fill, symbols):
 @pytest.mark.parametrize("link", [LinkModel(), LinkModel(5, "rician"), LinkModel(10, receiver="blind")])
 def test_forecasts_match_what_arrives(simulator, maps, link):
     states, surface = maps("uniform", 60, bits=2), Surface(16, 16, 2)
-    options = SendOptions(codec="packed", symbols=330, link=link, seed=0)
+    options = SendOptions(codec="packed", symbols=330, **vars(link), seed=0)
     (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, surface, options))
     arrived = simulator.deliver(states, surface, options).gains.mean()
     assert offer.expected_gains(np.arange(1), [330]).item() == pytest.approx(arrived, abs=0.03)

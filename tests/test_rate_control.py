@@ -35,7 +35,7 @@ def test_only_lengths_that_could_be_chosen_are_forecast():
 @pytest.mark.parametrize("bits", [1, 2, 8])
 @pytest.mark.parametrize("link", [LinkModel(-10), LinkModel(3, "awgn"), LinkModel(40, "awgn")])
 def test_no_forecast_passes_its_limit(simulator, maps, bits, link):
-    plan = make_plan(Catalog(), Surface(12, 12, bits), SendOptions(link=link))
+    plan = make_plan(Catalog(), Surface(12, 12, bits), SendOptions(**vars(link)))
     for offer in simulator.station.offers(maps("twohop", 3, (12, 12), bits), plan):
         asked = np.arange(3), plan.lengths[::4]
         assert (offer.expected_gains(*asked) <= offer.gain_limits(*asked)).all()

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from bs_encoder.api.live_page import add_live_page
 from bs_encoder.monitor import Monitor
@@ -19,39 +19,26 @@ from shared.link.outcomes import NotApplied, Outcome, Overloaded
 from shared.maps.interpret import Reading, interpret
 from shared.maps.layout import from_lists
 from shared.maps.scenarios import generate
-from shared.options import SendOptions
+from shared.options import OPTION_FIELDS, SendOptions
 from shared.serving.node import NO_TELEMETRY
 from shared.surface import Surface
 
 PLAY_SURFACE = Surface(16, 16, 4)
 
 
-class Settings(BaseModel, extra="forbid"):
-    """The options of `psilink send`. Those left out take the same defaults, but for a fresh seed."""
+_OPTIONS: dict[str, Any] = {
+    name: (each.type | None, Field(each.default, description=each.metadata["description"]))  # type: ignore[operator]
+    for name, each in OPTION_FIELDS.items()
+}
 
-    codec: str | None = None
-    rate: float | None = None
-    symbols: int | None = None
-    max_loss_db: float | None = None
-    lossless: bool | None = None
-    snr_db: float | None = None
-    channel: str | None = None
-    rician_k_db: float | None = None
-    fading: str | None = None
-    receiver: str | None = None
-    objective: str | None = None
-    seed: int | None = None
-    drop: float | None = None
-    delay_ms: float | None = None
-    irs: str | None = None
-    live: bool | None = None
 
+class Settings(create_model("Options", **_OPTIONS), extra="forbid"):  # type: ignore[misc, call-arg]
     def options(self) -> SendOptions:
-        return SendOptions.from_settings(**{name: getattr(self, name) for name in Settings.model_fields})
+        return SendOptions.given(**self.model_dump(include=set(OPTION_FIELDS)))
 
 
 class SendBody(Settings):
-    model_config = {
+    model_config = {  # noqa: RUF012
         "json_schema_extra": {"examples": [{"maps": [[0, 1, 2, 3], [1, 2, 3, 0]], "bits": 2, "snr_db": 15}]}
     }
 

@@ -65,7 +65,7 @@ class Fit:
     """Maps, and the beams fitted to them so far."""
 
     surface: Surface
-    target: Complexes  # [N, M]: exp(j * map)
+    target: Complexes  # [N, M]: the responses of the maps' states
     beams: Beams
     curved: bool = False
     significance: Floats | None = None  # [N]: the newest beam's power over that of a mean bin
@@ -74,7 +74,7 @@ class Fit:
     def empty(cls, states: States, surface: Surface) -> "Fit":
         """No beams yet, for maps [N, H, W]."""
         count = len(states)
-        target = _state_phasors(surface)[states.reshape(count, -1)]
+        target = surface.responses.astype(np.complex64).take(states.reshape(count, -1))
         return cls(
             surface,
             target,
@@ -92,10 +92,8 @@ class Fit:
 
     @cached_property
     def made(self) -> Complexes:
-        """[N, M]: exp(j * the states that the beams round to)."""
-        index = np.rint(np.angle(self.field) / self.surface.step_rad).astype(np.int16)
-        result: Complexes = _state_phasors(self.surface)[index]  # a negative index wraps, as the phase does
-        return result
+        """[N, M]: the responses of the states that the beams round to."""
+        return self.surface.responses.astype(np.complex64).take(self.surface.nearest_states(np.angle(self.field)))
 
     @cached_property
     def agreement(self) -> Floats:
@@ -141,10 +139,6 @@ class Fit:
         share = np.vecdot(made, self.target).real / (np.vecdot(made, made).real + 1e-6)
         missed: Complexes = self.target - share[:, None] * made
         return missed
-
-
-def _state_phasors(surface: Surface) -> Complexes:
-    return phasors(surface.step_rad * np.arange(surface.levels))
 
 
 def _weighted_sum(amplitude: Floats, waves: Complexes) -> Complexes:

@@ -124,7 +124,8 @@ class BeamModel(LearnedModel):
             smooth = torch.tanh(6 * real * torch.rsqrt(real.square().mean(1, keepdim=True) + 1e-6)) * wanted.cos()
         else:
             smooth = (real * wanted.cos() + imag * wanted.sin()) * torch.rsqrt(power + 1e-3 * mean_power)
-        rounded = torch.round(torch.atan2(imag, real).detach() / surface.step_rad) * surface.step_rad
+        applied = surface.nearest_states(torch.atan2(imag, real).numpy(force=True))
+        rounded = real.new_tensor(surface.phases_rad(applied))
         return smooth.mean(dim=1), (rounded - wanted).cos().mean(dim=1)
 
 

@@ -1,5 +1,6 @@
 """`psilink bench`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,7 +67,7 @@ def bench(
     report: dict[str, Any] = {
         "version": 1,
         "hardware": describe_hardware(),
-        "workload": {"codec": codec, "scenario": scenario, **vars(surface), "symbols": options.symbols},
+        "workload": {"codec": codec, "scenario": scenario, **asdict(surface), "symbols": options.symbols},
     }
     with network.connected(network.Targets(irs, bs, tls, models, move_surface)) as (connection, client):
         note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")

@@ -25,7 +25,7 @@ Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly."
 Seed = Annotated[int, Option(min=0, max=2**64 - 1, help="The same seed gives the same result.")]
 Fading = Annotated[str, Option(help="fast (drawn for each I/Q sample) or block (once per frame).")]
 Receiver = Annotated[str, Option(help="mmse, or blind for no equaliser.")]
-RicianK = Annotated[float, Option(metavar="DB", help="The Rician channel's K factor.")]
+RicianK = Annotated[float, Option("--rician-k", metavar="DB", help="The Rician channel's K factor.")]
 Objective = Annotated[str, Option(help="gain or nmse, for a codec that can optimise either.")]
 TlsFolder = Annotated[
     Path | None, Option("--tls", envvar="PSILINK_TLS", help="A folder of ca.pem, cert.pem and key.pem, for mutual TLS.")

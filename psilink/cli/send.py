@@ -30,18 +30,19 @@ def send_or_simulate(
     codec: Annotated[str | None, Option(help=opt.CODEC_HELP)] = None,
     rate: Annotated[float | None, Option(help="Symbols per element.")] = None,
     symbols: Annotated[int | None, Option(help="Symbols per map.")] = None,
-    max_loss: Annotated[
-        float | None, Option(metavar="DB", help="Use the fewest symbols that keep this gain loss. Default: 1.")
+    max_loss_db: Annotated[
+        float | None,
+        Option("--max-loss", metavar="DB", help="The fewest symbols that keep this gain loss. Default: 1."),
     ] = None,
-    snr: Annotated[float, Option(metavar="DB", help="Per symbol, before fading.")] = 15,
+    snr_db: Annotated[float, Option("--snr", metavar="DB", help="Per symbol, before fading.")] = 15,
     channel: Annotated[str, Option(help="awgn, rayleigh or rician; or digital, for packets.")] = "rayleigh",
-    rician_k: opt.RicianK = 6,
+    rician_k_db: opt.RicianK = 6,
     fading: opt.Fading = "fast",
     receiver: opt.Receiver = "mmse",
     objective: opt.Objective = "gain",
     lossless: opt.Lossless = False,
     drop: Annotated[float, Option(help="The share of frames that the link loses; each is sent again.")] = 0,
-    delay: Annotated[float, Option(metavar="MS", help="What the link adds to each frame.")] = 0,
+    delay_ms: Annotated[float, Option("--delay", metavar="MS", help="What the link adds to each frame.")] = 0,
     irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
     tls: opt.TlsFolder = None,
     seed: opt.Seed = 0,
@@ -55,13 +56,9 @@ def send_or_simulate(
     as_json: opt.Json = False,
 ) -> None:
     from psilink.files.writers import check_map_output, write_map_file
-    from shared.options import SendOptions
+    from shared.options import OPTION_FIELDS, SendOptions
 
-    options = SendOptions.from_settings(
-        codec=codec, rate=rate, symbols=symbols, max_loss_db=max_loss, lossless=lossless,
-        snr_db=snr, channel=channel, rician_k_db=rician_k, fading=fading, receiver=receiver,
-        objective=objective, seed=seed, drop=drop, delay_ms=delay, irs=irs,
-    )  # fmt: skip
+    options = SendOptions.given(**{name: value for name, value in context.params.items() if name in OPTION_FIELDS})
     if plot:
         from psilink.picture import check_picture_output, draw_delivery
 

@@ -21,7 +21,7 @@ def capacity_bits(link: LinkModel) -> float:
 def shannon_bound(surface: Surface, symbols: int, link: LinkModel) -> dict[str, float]:
     """Each score's rate-distortion limit for large surfaces, at the link's capacity."""
     budget_bits = capacity_bits(link) * symbols / surface.elements
-    phases_rad = surface.step_rad * np.arange(surface.levels)
+    phases_rad = surface.phases_rad(np.arange(surface.levels))
     # For the cosine, the best error has p(e) ~ exp(kappa * cos e), which takes B - H(e) bits.
     kappas = np.geomspace(1e-4, 1e6, 2000)[:, None]
     weights = np.exp(kappas * (np.cos(phases_rad) - 1))

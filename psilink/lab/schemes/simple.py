@@ -53,5 +53,5 @@ class Analog(Scheme):
 
 
 def _uniform_moments(setup: Setup) -> tuple[float, float]:
-    phases_rad = setup.surface.step_rad * np.arange(setup.surface.levels)
+    phases_rad = setup.surface.phases_rad(np.arange(setup.surface.levels))
     return float(phases_rad.mean()), float(phases_rad.std())

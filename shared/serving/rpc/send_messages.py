@@ -1,5 +1,7 @@
 """Maps, options and deliveries, to and from the messages of proto/base_station.proto."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from shared import scores
@@ -7,7 +9,7 @@ from shared.arrays import States
 from shared.delivery import Delivery, Receipt, StageTimes, check_request_size
 from shared.errors import InputError
 from shared.link.outcomes import NotApplied, Outcome
-from shared.options import SendOptions
+from shared.options import OPTION_FIELDS, SendOptions
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.surface import Surface
 
@@ -15,12 +17,12 @@ OUTCOME_KEY = "psilink-outcome"  # in an error's trailing metadata
 
 
 def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
-    settings = pb.SendOptions(**options.settings())
-    return pb.SendRequest(**vars(surface), states=states.tobytes(), options=settings, first_index=first_index)
+    settings = pb.SendOptions(**{name: getattr(options, name) for name in OPTION_FIELDS})
+    return pb.SendRequest(**asdict(surface), states=states.tobytes(), options=settings, first_index=first_index)
 
 
 def read_options(message: pb.SendOptions) -> SendOptions:
-    return SendOptions.from_settings(**{field.name: value for field, value in message.ListFields()})
+    return SendOptions(**{field.name: value for field, value in message.ListFields()})
 
 
 def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
