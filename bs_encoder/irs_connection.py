@@ -4,16 +4,17 @@ import itertools
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import grpc
 
-from shared.link.frames import Ack, AnyFrame
+from shared.link.frames import Answer, Frame
 from shared.link.outcomes import NotApplied, Outcome
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
 from shared.serving.rpc.frame_messages import frame_message, read_ack
-from shared.serving.rpc.transport import LockStep, open_channel
+from shared.serving.rpc.transport import Duplex, open_channel
 from shared.serving.tls import Tls
 from shared.surface import Surface
 
@@ -22,7 +23,7 @@ WATCH_PERIOD_S = 0.1
 PATIENCE_S = 4.0  # how long after a break frames wait for the IRS to come back
 ANSWER_TIMEOUT_S = 15.0  # for an IRS that answers pings, but whose driver hangs
 
-Stream = LockStep[irs_pb2.Frame, irs_pb2.Ack]
+Stream = Duplex[irs_pb2.Frame, irs_pb2.Ack]
 
 
 class IrsConnection:
@@ -44,6 +45,9 @@ class IrsConnection:
         self._stub = irs_pb2_grpc.IrsStub(self._channel)
         self._session, self._sequence = secrets.randbits(64), itertools.count(1)
         self._stream: Stream | None = None
+        self._unanswered, self._given_up = deque[Frame](), deque[Answer]()
+        self._written_to: Stream | None = None  # the stream that the unanswered frames are on
+        self.round_trip_s, self._put_at = PATIENCE_S, 0.0  # the shortest seen
         self._failing_as, self._down_since = Outcome.UNREACHABLE, time.monotonic()
         self._asked_at: float | None = None
         self._changed, self._closing = threading.Condition(), threading.Event()
@@ -53,17 +57,42 @@ class IrsConnection:
         self._keeper.start()
         return self
 
-    def apply(self, frame: AnyFrame, surface: Surface) -> Ack:
-        """Send one frame and wait for its answer, across one restart of the IRS. Callers take turns."""
+    def put(self, frame: Frame, follows: bool) -> None:
+        """As `IrsPort.put`. Callers take turns, and leave no frame unanswered."""
+        if not self._unanswered:
+            self._written_to, self._put_at = self._stream, time.perf_counter()
+        self._unanswered.append(frame)
+        if self._written_to:
+            self._written_to.put(frame_message(frame, self._session, next(self._sequence), follows))
+
+    def get(self) -> Answer:
+        """As `IrsPort.get`, across one restart of the IRS."""
+        if not self._given_up:
+            try:
+                return self._next_answer()
+            except NotApplied as error:
+                self._given_up.extend(Answer(error.outcome, str(error)) for _ in self._unanswered)
+                self._unanswered.clear()
+        return self._given_up.popleft()
+
+    def _next_answer(self) -> Answer:
         for _ in range(2):
-            stream = self._wait_for_stream()
+            if (stream := self._wait_for_stream()) is not self._written_to:
+                self._written_to = stream
+                for number, frame in enumerate(self._unanswered):
+                    stream.put(frame_message(frame, self._session, next(self._sequence), follows=number > 0))
             self._asked_at = time.monotonic()
             try:
-                return read_ack(stream.exchange(frame_message(frame, self._session, next(self._sequence))), surface)
+                answer = read_ack(stream.get(), self._unanswered[0].settings.surface)
             except (grpc.RpcError, StopIteration):
                 self._lose(stream)
+                continue
             finally:
                 self._asked_at = None
+            self._unanswered.popleft()
+            if not self._unanswered:
+                self.round_trip_s = min(self.round_trip_s, time.perf_counter() - self._put_at - answer.decode_s)
+            return answer
         raise NotApplied(Outcome.UNREACHABLE, f"lost the IRS at {self.target}")
 
     def status(self) -> irs_pb2.IrsStatus:
@@ -118,7 +147,7 @@ class IrsConnection:
             return self._publish(None, f"{problem}: give both nodes the same release and --model", Outcome.WRONG_MODEL)
         self.surface = Surface(status.rows, status.cols, status.bits) if status.bits else None
         self.physical = status.physical
-        return self._publish(LockStep(self._stub.Apply), None)
+        return self._publish(Duplex(self._stub.Apply), None)
 
     def _publish(self, stream: Stream | None, problem: str | None, failing_as: Outcome = Outcome.UNREACHABLE) -> None:
         with self._changed:

@@ -31,6 +31,11 @@ class Choices(NamedTuple):
     length: Integers
     gain: Floats
 
+    @classmethod
+    def fixed(cls, count: int, length: int | Integers) -> "Choices":
+        """The first codec, at a length that leaves nothing to expect."""
+        return cls(np.zeros(count, int), np.broadcast_to(length, count), np.ones(count))
+
 
 @dataclass(frozen=True)
 class RateControl:

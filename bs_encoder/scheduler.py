@@ -1,18 +1,16 @@
 """Requests from any transport to the right surface: admission, turns, and the newest live map winning."""
 
-import itertools
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from bs_encoder.irs_connection import IrsConnection
+from bs_encoder.menu import menu_for
 from bs_encoder.monitor import Monitor
-from bs_encoder.plan import Plan, make_plan
-from bs_encoder.station import BaseStation
+from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from psi_codecs.registry import Codecs
 from shared.arrays import States
 from shared.delivery import Delivery, StageTimes
 from shared.errors import InputError
-from shared.link.frames import Ack, AnyFrame
 from shared.link.outcomes import NotApplied, Outcome, Overloaded
 from shared.options import SendOptions
 from shared.surface import Surface
@@ -26,22 +24,14 @@ class Route:
     def __init__(self, name: str, connection: IrsConnection) -> None:
         self.name, self.connection = name, connection
         self.turn, self.places = threading.Lock(), threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
-        self.newest_live = -1
-
-
-@dataclass(frozen=True)
-class Request:
-    states: States
-    plan: Plan
-    first_index: int
-    route: Route
-    number: int
+        self.sessions = EncoderSessions()
+        self.newest_live: Request | None = None
 
 
 class Scheduler:
-    def __init__(self, station: BaseStation, connections: Mapping[str, IrsConnection], monitor: Monitor) -> None:
+    def __init__(self, codecs: Codecs, connections: Mapping[str, IrsConnection], monitor: Monitor) -> None:
         self.routes = {name: Route(name, each) for name, each in connections.items()}
-        self._station, self._monitor, self._numbers = station, monitor, itertools.count()
+        self._codecs, self._monitor = codecs, monitor
 
     def route(self, name: str | None) -> Route:
         if name is None and len(self.routes) == 1:
@@ -60,31 +50,24 @@ class Scheduler:
             raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
         if options.live and len(states) > 1:
             raise InputError("a live request holds one map")
-        plan = make_plan(self._station.catalog, surface, options)
-        request = Request(states, plan, first_index, route, next(self._numbers))
+        request = Request(states, surface, options, menu_for(self._codecs, surface, options), first_index)
         if options.live:
-            route.newest_live = request.number
+            route.newest_live = request
         return request
 
     def deliver(self, request: Request, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
         """Wait for the surface's turn, and send. Sending stops once `is_wanted` is false."""
-        route, states, plan = request.route, request.states, request.plan
-
-        def irs(frame: AnyFrame, surface: Surface) -> Ack:
-            if not is_wanted():
-                raise NotApplied(Outcome.NOT_SENT, "the client has gone")
-            return route.connection.apply(frame, surface)
-
+        route, states = self.route(request.options.irs), request.states
         if not route.places.acquire(blocking=False):
             self._monitor.count_overload(route.name)
             raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
         try:
             with route.turn:
-                if plan.options.live and route.newest_live != request.number:
+                if request.options.live and route.newest_live is not request:
                     failure = NotApplied(Outcome.OVERTAKEN, "a newer live map took its place")
-                    delivery = Delivery(plan.surface, states[:0], states[:0], [], StageTimes(), failure)
+                    delivery = Delivery(request.surface, states[:0], states[:0], [], StageTimes(), failure)
                 else:
-                    delivery = self._station.send(states, plan, irs, request.first_index)
+                    delivery = Pipeline(request, route.sessions, route.connection).run(is_wanted)
                 self._monitor.record(route.name, delivery, len(states))
         finally:
             route.places.release()

@@ -1,6 +1,6 @@
 """The base-station node: its connections, its scheduler and its two APIs, put together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -10,10 +10,8 @@ from bs_encoder.api.live_page import describe_surfaces
 from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Scheduler
-from bs_encoder.station import BaseStation
-from shared.arrays import States
-from shared.link.frames import Frame
-from shared.models.catalog import Catalog
+from psi_codecs.bundled import BundledCodec
+from psi_codecs.registry import Codecs
 from shared.serving.node import Node, log
 from shared.serving.rpc import base_station_pb2, base_station_pb2_grpc
 from shared.serving.tls import Listening
@@ -21,10 +19,8 @@ from shared.serving.tls import Listening
 SPARE_CALLS = 52  # for idle streams and health checks, however full the surfaces' queues are
 
 
-def serve(
-    catalog: Catalog, replica: Callable[[Frame], States], irs_targets: Mapping[str, str], listening: Listening
-) -> None:
-    """Run a base-station node until SIGTERM or Ctrl-C. `replica` is as for `BaseStation`."""
+def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) -> None:
+    """Run a base-station node until SIGTERM or Ctrl-C."""
     service_name = base_station_pb2.DESCRIPTOR.services_by_name["BaseStation"].full_name
     node = Node(service_name, listening, SPARE_CALLS + MAX_REQUESTS_PER_SURFACE * len(irs_targets))
 
@@ -34,7 +30,7 @@ def serve(
         problems = [connection.problem for connection in connections.values()]
         node.set_problem(None if None in problems else problems[0])
 
-    models = catalog.labels_by_id()
+    models = codecs.labels_by_id()
     connections = {
         name: IrsConnection(target, models, listening.tls, partial(report, name))
         for name, target in irs_targets.items()
@@ -42,9 +38,11 @@ def serve(
     with ExitStack() as stack:
         for connection in connections.values():
             stack.enter_context(closing(connection.start()))
-        station, monitor = BaseStation(catalog, replica), Monitor(node.metrics)
-        station.load_all()
-        scheduler = Scheduler(station, connections, monitor)
+        for codec in codecs.by_id.values():
+            if isinstance(codec, BundledCodec):
+                _ = codec.encoder  # loaded now, and not for the first map
+        monitor = Monitor(node.metrics)
+        scheduler = Scheduler(codecs, connections, monitor)
         base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(scheduler), node.grpc_server)
         node.run(
             http_app(scheduler, monitor),

@@ -18,15 +18,6 @@ class Budgets:
             raise InputError("the latency and memory budgets must be positive numbers")
 
 
-def network_frame_mib(elements: int) -> float:
-    """What one frame takes in a decoder that has no tables to judge by."""
-    return min(elements / 300, 19)
-
-
-def packet_mib(elements: int) -> float:
-    return 1 + elements / 4000
-
-
 def graph_mib(file_bytes: int) -> float:
     """The most that ONNX Runtime takes to load a graph: for its operators if small, for its weights if large."""
     file_mib = file_bytes / 2**20

@@ -4,94 +4,91 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from irs_decoder.budgets import packet_mib
 from irs_decoder.drivers.base import SurfaceDriver
-from irs_decoder.runtime import Decoders
-from psi_codecs.packets.format import Packet
-from shared.arrays import States
+from irs_decoder.runtime import Runtime
+from irs_decoder.session import DecoderSession
+from psi_codecs.base import Codec, Decoded
+from psi_codecs.bundled import BundledCodec
+from psi_codecs.registry import Codecs
 from shared.errors import InputError
-from shared.link.frames import Ack, AnyFrame
+from shared.link.frames import Answer, Frame
 from shared.link.outcomes import NotApplied, Outcome
-from shared.surface import Surface
 
-REMEMBERED_SESSIONS = 64
+REMEMBERED_SENDERS = 64
+
+
+class Place(NamedTuple):
+    """A frame's place among those of its sender."""
+
+    sender: int
+    sequence: int
+    follows: bool = False  # it is skipped unless the one before was applied
 
 
 class Controller:
-    def __init__(self, decoders: Decoders, driver: SurfaceDriver, deadline_s: float = math.inf) -> None:
-        self._decoders, self._driver = decoders, driver
-        self._deadline_s = deadline_s
-        self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SESSIONS)  # each session's last sequence applied
-        self._too_late: tuple[AnyFrame, States] | None = None
+    def __init__(self, codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, deadline_s: float = math.inf) -> None:
+        self._codecs, self._runtime, self._driver, self._deadline_s = codecs, runtime, driver, deadline_s
+        self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SENDERS)  # each sender's last sequence applied
+        self._session: DecoderSession | None = None
+        self._too_late: tuple[Frame, Decoded] | None = None
         self._lock = threading.Lock()
 
     def apply(
-        self,
-        frame: AnyFrame,
-        arrival_s: float,
-        place: tuple[int, int] | None = None,
-        is_wanted: Callable[[], bool] = lambda: True,
-    ) -> Ack:
-        """`arrival_s` is on `time.perf_counter`, and `place` is the frame's (session, sequence).
+        self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool] = lambda: True
+    ) -> Answer:
+        """`arrival_s` is on `time.perf_counter`. Unless the frame is applied, the surface keeps its last good map."""
+        try:
+            with self._lock:
+                self._check_order(place)
+                codec, surface = self._codec_of(frame), frame.settings.surface
+                if not self._session or (self._session.sender, self._session.surface) != (place.sender, surface):
+                    self._session = DecoderSession(place.sender, surface)
+                kept, self._too_late = self._too_late, None
+                decoded = kept[1] if kept and _are_equal(kept[0], frame) else self._session.decode(codec, frame)
+                if (taken_s := time.perf_counter() - arrival_s) > self._deadline_s or not is_wanted():
+                    # The sender will offer it again. With the work kept, even a slow frame then makes it.
+                    self._too_late = frame, decoded
+                    budget = f"the IRS's budget is {1e3 * self._deadline_s:g} ms"
+                    return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
+                try:
+                    self._driver.apply(decoded.states)
+                except Exception as error:  # a user's driver must not take the node down
+                    return Answer(Outcome.SURFACE_FAULT, str(error) or repr(error))
+                self._session.accept(codec, decoded)
+                self._newest[place.sender] = place.sequence
+        except NotApplied as error:
+            return Answer(error.outcome, str(error))
+        except InputError as error:
+            return Answer(Outcome.MALFORMED, str(error))
+        return Answer(Outcome.APPLIED, states=decoded.states, decode_s=time.perf_counter() - arrival_s)
 
-        Raises NotApplied, or InputError for a malformed frame; the surface then keeps its last good map.
-        """
-        with self._lock:
-            if place:
-                self._check_order(*place)
-            states = self._decode(frame)
-            if (taken_s := time.perf_counter() - arrival_s) > self._deadline_s or not is_wanted():
-                # The sender will offer it again. With the work kept, even a slow frame then makes it.
-                self._too_late = frame, states
-                raise NotApplied(
-                    Outcome.LATE,
-                    f"a frame took {1e3 * taken_s:.3g} ms, and the IRS's budget is {1e3 * self._deadline_s:g} ms",
-                )
-            try:
-                self._driver.apply(states)
-            except Exception as error:  # a user's driver must not take the node down
-                raise NotApplied(Outcome.SURFACE_FAULT, str(error) or repr(error)) from error
-            if place:
-                self._newest[place[0]] = place[1]
-        return Ack(states, time.perf_counter() - arrival_s)
-
-    def _check_order(self, session: int, sequence: int) -> None:
-        newest = self._newest.get(session, -1)
+    def _check_order(self, place: Place) -> None:
+        sequence, newest = place.sequence, self._newest.get(place.sender, -1)
         if sequence == newest:
             raise NotApplied(Outcome.REPEATED, f"frame {sequence} has been applied already")
         if sequence < newest:
             raise NotApplied(Outcome.OVERTAKEN, f"frame {sequence} came after frame {newest}")
+        if place.follows and sequence != newest + 1:
+            raise NotApplied(Outcome.SKIPPED, f"frame {sequence - 1} was not applied")
 
-    def _decode(self, frame: AnyFrame) -> States:
-        kept, self._too_late = self._too_late, None
-        if kept and _are_equal(kept[0], frame):
-            return kept[1]
-        if not isinstance(frame, bytes):
-            self._check_surface(frame.header.surface)
-            return self._decoders.decode(frame)
-        packet = Packet.parse(frame)
-        if packet.size_bytes != len(frame):
-            raise InputError("a frame holds exactly one packet")
-        self._check_surface(packet.surface)
-        self._decoders.make_room(packet.surface, packet_mib(packet.surface.elements))
-        return packet.states()
-
-    def _check_surface(self, surface: Surface) -> None:
+    def _codec_of(self, frame: Frame) -> Codec:
+        codec, surface, symbols = self._codecs.by_id.get(frame.codec_id), frame.settings.surface, len(frame.received)
         if self._driver.surface not in (None, surface):
-            raise NotApplied(
-                Outcome.WRONG_SURFACE, f"the surface is {self._driver.surface}, and the frame is for {surface}"
-            )
+            problem = f"the surface is {self._driver.surface}, and the frame is for {surface}"
+            raise NotApplied(Outcome.WRONG_SURFACE, problem)
+        if codec is None:
+            raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {frame.codec_id[:32]!r}")
+        if symbols not in codec.lengths(surface) or codec.digital != (frame.received.dtype == np.uint8):
+            raise InputError(f"{codec.label} cannot decode these {symbols} symbols for a {surface} surface")
+        if not isinstance(codec, BundledCodec):
+            self._runtime.make_room(surface, codec.frame_mib(frame.settings))
+        return codec
 
 
-def _are_equal(first: AnyFrame, second: AnyFrame) -> bool:
-    if isinstance(first, bytes) or isinstance(second, bytes):
-        return first == second
-    return (
-        first.header == second.header
-        and np.array_equal(first.received, second.received)
-        and np.array_equal(first.reliability, second.reliability)
-    )
+def _are_equal(first: Frame, second: Frame) -> bool:
+    return first[:2] == second[:2] and all(map(np.array_equal, first[2:], second[2:]))

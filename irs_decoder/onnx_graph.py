@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from irs_decoder.budgets import network_frame_mib
-from psi_codecs.decoder_inputs import PER_FRAME, PER_STREAM, ReadFile, stream_inputs, table_groups
-from shared.arrays import Floats, States
+from psi_codecs.base import Decoded
+from psi_codecs.bundled import GraphInputs
+from shared.arrays import Floats
 from shared.errors import InputError
-from shared.link.frames import Frame, Header
 from shared.surface import Surface
 
 # isort: split
@@ -14,10 +13,9 @@ import onnxruntime  # after `shared`, which turns its telemetry off
 
 
 class OnnxGraph:
-    """One ONNX decoder, fed whichever of `psi_codecs.decoder_inputs` it names."""
+    """`psi_codecs.model.Graph` describes its inputs and outputs."""
 
-    def __init__(self, model: bytes, read: ReadFile) -> None:
-        self.read = read
+    def __init__(self, model: bytes) -> None:
         self.sizes_seen: set[tuple[Surface, int]] = set()  # ONNX Runtime keeps a plan of its memory for each
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -25,46 +23,40 @@ class OnnxGraph:
         options.enable_cpu_mem_arena = False  # it never shrinks
         options.log_severity_level = 3
         self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self.inputs: list[str] = [each.name for each in self.session.get_inputs()]
-        self.output: str = self.session.get_outputs()[0].name
-        if unknown := set(self.inputs) - PER_FRAME.keys() - PER_STREAM.keys():
-            raise InputError(f"a decoder needs inputs that this release lacks: {', '.join(unknown)}")
-
-    def frame_mib(self, header: Header) -> float:
-        """The most memory that decoding one frame takes."""
-        in_tables_mib = sum(group.frame_bytes(header, self.read) for group in table_groups(self.inputs)) / 2**20
-        return in_tables_mib or network_frame_mib(header.surface.elements)
-
-    def bind(self, header: Header) -> "BoundGraph":
-        self.sizes_seen.add((header.surface, header.symbols))
-        return BoundGraph(self, header)
+        self.inputs = {each.name: each.shape for each in self.session.get_inputs()}
+        self.outputs = {each.name: each.shape for each in self.session.get_outputs()}
 
 
 class BoundGraph:
-    """A graph with one header's tables in place, which saves handing them over for every frame."""
+    """A graph with one stream's tables in place, which saves handing them over for every frame."""
 
-    def __init__(self, graph: OnnxGraph, header: Header) -> None:
-        self.header, self._session, self._binding = header, graph.session, graph.session.io_binding()
-        self._per_frame = [(name, PER_FRAME[name]) for name in graph.inputs if name in PER_FRAME]
-        self._tables = stream_inputs(graph.inputs, header, graph.read)  # the binding does not keep them alive
+    def __init__(self, graph: OnnxGraph, surface: Surface, tables: GraphInputs) -> None:
+        self._session, self._binding, self._surface = graph.session, graph.session.io_binding(), surface
+        self._tables = {name: tables[name] for name in graph.inputs if name in tables}  # the binding keeps none alive
         for name, table in self._tables.items():
             self._binding.bind_cpu_input(name, table)
-        self._gives_phasors = graph.output == "phasors"
-        self._output = np.empty((1 + self._gives_phasors, header.surface.elements), np.float32)
-        self._binding.bind_output(graph.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data)
+        self._per_frame = graph.inputs.keys() - tables.keys()
+        self._first_state = np.zeros(graph.inputs.get("state", 0), np.float32)
+        shapes = {"phasors": (2, surface.elements), "phases_rad": (1, surface.elements)}
+        self._outputs = {name: np.empty(shapes.get(name, shape), np.float32) for name, shape in graph.outputs.items()}
+        for name, output in self._outputs.items():
+            self._binding.bind_output(name, "cpu", 0, np.float32, output.shape, output.ctypes.data)
 
-    def run(self, frame: Frame) -> Floats:
-        """The graph's own output, `phasors` [2, M] or `phases_rad` [1, M]. The next run overwrites it."""
-        for name, make in self._per_frame:
-            self._binding.bind_cpu_input(name, make(frame))
+    def run(self, frame_inputs: GraphInputs, state: Floats | None = None) -> GraphInputs:
+        """The graph's own outputs, which the next run overwrites."""
+        inputs = frame_inputs | {"state": self._first_state if state is None else state}
+        if unknown := self._per_frame - inputs.keys():
+            raise InputError(f"a decoder needs inputs that this release lacks: {', '.join(unknown)}")
+        for name in self._per_frame:
+            self._binding.bind_cpu_input(name, inputs[name])
         self._session.run_with_iobinding(self._binding)
-        return self._output
+        return self._outputs
 
-    def decode(self, frame: Frame) -> States:
-        """The states [H, W] that the frame asks for."""
-        surface, output = self.header.surface, self.run(frame)
-        if self._gives_phasors:
-            phases_rad = np.arctan2(output[1], output[0])
+    def decode(self, frame_inputs: GraphInputs, state: Floats | None = None) -> Decoded:
+        surface, outputs = self._surface, self.run(frame_inputs, state)
+        if "phasors" in outputs:
+            phases_rad = np.arctan2(outputs["phasors"][1], outputs["phasors"][0])
         else:  # raw phases are estimated on a line, so they stop at its ends and do not wrap
-            phases_rad = output[0].clip(0, surface.phases_rad(np.array(surface.levels - 1)))
-        return surface.nearest_states(phases_rad).reshape(surface.shape)
+            phases_rad = outputs["phases_rad"][0].clip(0, surface.step_rad * (surface.levels - 1))
+        next_state = outputs["next_state"].copy() if "next_state" in outputs else None
+        return Decoded(surface.nearest_states(phases_rad).reshape(surface.shape), state=next_state)

@@ -11,18 +11,19 @@ from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from irs_decoder.budgets import Budgets, network_frame_mib
-from irs_decoder.controller import Controller
+from irs_decoder.budgets import Budgets
+from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.memory import memory_mib, peak_memory_mib
-from irs_decoder.runtime import Decoders
-from psi_codecs.beam.sampling import sampling_order
+from irs_decoder.runtime import Runtime
+from psi_codecs.bundled import BundledCodec
+from psi_codecs.registry import Codecs
 from shared.errors import InputError
+from shared.link.frames import Answer, StreamSettings
 from shared.link.outcomes import NotApplied, Outcome
-from shared.models.catalog import Catalog
 from shared.serving.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
-from shared.serving.rpc.frame_messages import read_frame
+from shared.serving.rpc.frame_messages import ack_message, read_frame
 from shared.serving.tls import Listening
 
 LATENCY_WINDOW_FRAMES = 1000
@@ -44,24 +45,20 @@ class IrsService(irs_pb2_grpc.IrsServicer):
 
     def Apply(self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
         for message in request_iterator:
-            arrival_s, sequence = time.perf_counter(), message.sequence
+            arrival_s, place = time.perf_counter(), Place(message.session, message.sequence, message.follows)
             try:
-                ack = self._controller.apply(
-                    read_frame(message), arrival_s, (message.session, sequence), context.is_active
-                )
-            except (NotApplied, InputError) as error:
-                outcome = error.outcome if isinstance(error, NotApplied) else Outcome.MALFORMED
-                self._frames.labels(outcome).inc()
-                if outcome != Outcome.LATE:
-                    log.warning("frame not applied", extra={"outcome": outcome, "detail": str(error)[:200]})
-                yield irs_pb2.Ack(sequence=sequence, outcome=outcome, detail=str(error)[:1000])
-            else:
+                answer = self._controller.apply(read_frame(message), place, arrival_s, context.is_active)
+            except InputError as error:
+                answer = Answer(Outcome.MALFORMED, str(error))
+            if answer.outcome == Outcome.APPLIED:
                 self._applied.inc()
-                self._seconds.observe(ack.decode_s)
-                self._latencies_s.append(ack.decode_s)
-                yield irs_pb2.Ack(
-                    sequence=sequence, outcome=Outcome.APPLIED, states=ack.states.tobytes(), decode_s=ack.decode_s
-                )
+                self._seconds.observe(answer.decode_s)
+                self._latencies_s.append(answer.decode_s)
+            else:
+                self._frames.labels(answer.outcome).inc()
+                if answer.outcome not in (Outcome.LATE, Outcome.SKIPPED):
+                    log.warning("frame not applied", extra={"outcome": answer.outcome, "detail": answer.detail[:200]})
+            yield ack_message(answer, place.sequence)
 
     def GetStatus(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> irs_pb2.IrsStatus:
         return self.status()
@@ -83,26 +80,27 @@ class IrsService(irs_pb2_grpc.IrsServicer):
         return status
 
 
-def serve(catalog: Catalog, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
+def serve(codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
     node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_CALLS)
-    decoders, surface = Decoders(catalog, budgets.memory_mib), driver.surface
+    surface = driver.surface
     try:
-        decoders.warm_up()
-        if surface:
-            decoders.make_room(surface, network_frame_mib(surface.elements))
-            sampling_order(*surface.shape)  # worked out now, and not during the first frame
+        runtime.warm_up(codecs.by_id.values())
+        for codec in codecs.by_id.values():  # a shape's tables are worked out now, and not during its first frame
+            if surface and isinstance(codec, BundledCodec) and (lengths := codec.lengths(surface)):
+                runtime.make_room(surface, codec.frame_mib(StreamSettings(surface, lengths[0])))
+                codec.tables(StreamSettings(surface, lengths[0]), codec.bundle.read)
     except NotApplied as error:
         raise InputError(str(error)) from None
     fixed = irs_pb2.IrsStatus(
-        models=catalog.labels_by_id(),
+        models=codecs.labels_by_id(),
         driver=type(driver).__name__,
         physical=driver.physical,
         latency_budget_ms=budgets.latency_ms,
         memory_budget_mib=budgets.memory_mib,
         **(asdict(surface) if surface else {}),
     )
-    service = IrsService(Controller(decoders, driver, budgets.latency_ms / 1e3), fixed, node.metrics)
+    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3), fixed, node.metrics)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
 

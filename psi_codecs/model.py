@@ -1,67 +1,61 @@
-"""What a codec provides to the base station, the trainer and the exporter."""
+"""A bundled codec's networks in PyTorch: what the trainer and the exporter need of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import safetensors.torch
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
 
-from psi_codecs.prompt_set import Prompt
-from shared.arrays import Floats, Integers, States
-from shared.choices import Size
+from psi_codecs.base import EncodedBatch, EncodedOnDemand
+from psi_codecs.bundled import BundledCodec
+from shared.arrays import Floats, States
 from shared.errors import InputError
 from shared.link.channel import Draw, LinkModel, random_draw
-from shared.link.frames import Header
-from shared.models.bundle import Scope
+from shared.link.frames import StreamSettings
+from shared.models.bundle import ENCODER_FILE, Bundle, Scope
 from shared.scores import Objective
 from shared.surface import Surface
 
 
-class EncodedBatch(ABC):
-    """N maps that an encoder has read, ready to be sent at any length."""
+class Size(StrEnum):
+    """A network's size: as in its paper, or small enough to train on a CPU in minutes."""
 
-    @abstractmethod
-    def latents(self, indices: Integers, symbols: int) -> Floats:
-        """The symbols to send for the maps with these indices [n] -> [n, k], of mean square 1."""
-
-
-class ForecastingBatch(EncodedBatch):
-    """A batch that can tell how it will fare, which rate control otherwise has to simulate."""
-
-    @abstractmethod
-    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """The mean gain, over the link's draws, of maps [n] sent with R symbol counts -> [n, R]."""
-
-    @abstractmethod
-    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """Bounds [n, R] that `expected_gains` cannot pass, and that cost less to work out."""
+    COMPACT = "compact"
+    PAPER = "paper"
 
 
-class Encoder(nn.Module, ABC):
-    """The base station's half of a codec. Its weights are a bundle's safetensors file."""
+class Encoder(nn.Module):
+    """The base station's half of a model, and a bundle's safetensors file. It defines `encode` or `read`."""
 
-    @abstractmethod
-    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
-        """Read maps [N, H, W] that are to cross `link`."""
+    def encode(self, states: States, settings: StreamSettings) -> Floats:
+        """Maps [N, H, W] -> symbols [N, k]."""
+        raise NotImplementedError
+
+    def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
+        return EncodedOnDemand(self.encode, states, settings)
 
 
 @dataclass(frozen=True)
 class Graph:
     """A decoder of single frames, to be exported to ONNX.
 
-    `module.forward` names its arguments after entries of `psi_codecs.decoder_inputs`. It returns either
-    `phasors` [2, M] (cosines, then sines, at any scale) or `phases_rad` [M].
+    `module.forward` names its arguments after its codec's `frame_inputs` and `tables`. Its first output is
+    `phasors` [2, M] (cosines, then sines, at any scale) or `phases_rad` [1, M]. A decoder that remembers
+    also takes `state` [1, state_size], which starts as zeros, and returns `next_state`.
     """
 
     module: nn.Module
-    output: str
-    examples: Sequence[Header]  # traced on the first, and checked against torch on all
+    outputs: Sequence[str]
+    examples: Sequence[StreamSettings]  # traced on the first, and checked against torch on all
     dynamic_axes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     min_symbols: int = 1  # a frame goes to the graph with the largest minimum that it reaches
+    state_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,11 +78,9 @@ class ModelRequest:
 class Model(nn.Module, ABC):
     """An encoder and its decoder. `Model(config)` builds both, untrained."""
 
-    name: ClassVar[str]
+    codec: ClassVar[type[BundledCodec]]
     Config: ClassVar[type[BaseModel]]
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # by name: changes to the config
-    # `auto` may choose this codec for these objectives. Its batches must then be forecasting ones.
-    auto_objectives: ClassVar[frozenset[str]] = frozenset()
     fits_any_surface: ClassVar[bool] = False  # then it is trained on all of them
     encoder: Encoder
 
@@ -102,10 +94,19 @@ class Model(nn.Module, ABC):
         """The config of a new model."""
 
     @classmethod
+    def load_encoder(cls, bundle: Bundle) -> Encoder:
+        try:
+            encoder = cls(cls.Config.model_validate(bundle.manifest.config)).encoder
+            encoder.load_state_dict(safetensors.torch.load(bundle.read(ENCODER_FILE)))
+        except (ValidationError, RuntimeError):
+            raise InputError(f"the config in {bundle.folder}'s manifest does not describe its weights") from None
+        return encoder.eval()
+
+    @classmethod
     def variant(cls, request: ModelRequest) -> Mapping[str, Any]:
         if request.variant is not None and request.variant not in cls.variants:
             known = ", ".join(cls.variants) or "none"
-            raise InputError(f"unknown variant {request.variant!r}: those of {cls.name} are {known}")
+            raise InputError(f"unknown variant {request.variant!r}: those of {cls.codec.name} are {known}")
         return cls.variants.get(request.variant or "", {})
 
     @property
@@ -115,7 +116,7 @@ class Model(nn.Module, ABC):
     def check_exportable(self) -> None:
         """Refuse a variant that is for study only, since no IRS could run it."""
 
-    def tables(self) -> dict[str, bytes]:
+    def files(self) -> dict[str, bytes]:
         """Further files for the bundle, which both nodes read."""
         return {}
 
@@ -125,7 +126,7 @@ class Model(nn.Module, ABC):
 
 
 class SearchedModel(Model):
-    """A codec whose tables come from a search, which needs no maps."""
+    """A model whose tables come from a search, which needs no maps."""
 
     @abstractmethod
     def search(self) -> Iterator[float]:
@@ -144,7 +145,7 @@ class Recipe(NamedTuple):
 
 
 class LearnedModel(Model):
-    """A codec that is trained by gradient descent."""
+    """A model that is trained by gradient descent."""
 
     @classmethod
     @abstractmethod
@@ -165,7 +166,7 @@ class PaperModel(LearnedModel):
     decoder: nn.Module
 
     @abstractmethod
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
+    def score(self, states: States, prompts: Sequence[StreamSettings], rng: np.random.Generator) -> TrainingStep:
         """Send maps [N, H, W], each with its prompt, differentiably."""
 
     def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:

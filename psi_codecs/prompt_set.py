@@ -1,4 +1,4 @@
-"""The side information that conditions an encoder. It stays at the base station."""
+"""The links and lengths that a paper's network is trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,9 @@ import numpy as np
 
 from shared.errors import InputError
 from shared.link.channel import Channel, Fading, LinkModel, Receiver
+from shared.link.frames import StreamSettings
 from shared.link.rate import symbols_at_rate
 from shared.surface import Surface
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """The papers' s = {SNR, channel type, rate}, with the rate given as a symbol count."""
-
-    link: LinkModel
-    symbols: int
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class PromptSet:
             for channel in self.channels:
                 LinkModel(snr_db, channel, fading=self.fading, receiver=self.receiver)
 
-    def sample(self, count: int, surface: Surface, rng: np.random.Generator) -> Sequence[Prompt]:
+    def sample(self, count: int, surface: Surface, rng: np.random.Generator) -> Sequence[StreamSettings]:
         """Line 5 of the prompt paper's Algorithm 2."""
         if self.rates:
             symbols = rng.choice([symbols_at_rate(rate, surface) for rate in self.rates], count)
@@ -45,6 +38,6 @@ class PromptSet:
         snrs_db = rng.uniform(*self.snr_db, count).tolist()
         channels = rng.choice(self.channels, count).tolist()
         return [
-            Prompt(LinkModel(snr_db, channel, fading=self.fading, receiver=self.receiver), length)
+            StreamSettings(surface, length, LinkModel(snr_db, channel, fading=self.fading, receiver=self.receiver))
             for snr_db, channel, length in zip(snrs_db, channels, symbols.tolist(), strict=True)
         ]

@@ -1,32 +1,99 @@
-"""Every codec by name. A new codec is one module and one line here."""
+"""Codecs by name: the built-in ones, those of installed packages, and the user's own `module:Class`."""
 
-import safetensors.torch
-from pydantic import ValidationError
+import hashlib
+import inspect
+import pkgutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
-from psi_codecs.beam.model import BeamModel
-from psi_codecs.gapscn.model import AttentionCsiNet, Gapscn, Pscdn, Saldr, SGapscn
-from psi_codecs.model import Encoder, Model
-from psi_codecs.packed.model import PackedModel
-from psi_codecs.prompt.model import PromptModel
+from psi_codecs.base import Codec
+from psi_codecs.bundled import BundledCodec, GraphRuntime
+from psi_codecs.own import OwnCodec
+from psi_codecs.packets.codec import PacketCodec
 from shared.errors import InputError
-from shared.models.bundle import ENCODER_FILE, Bundle
+from shared.models.catalog import Catalog
+from shared.plugins import load_object
+from shared.surface import Surface
 
-CODECS: dict[str, type[Model]] = {
-    codec.name: codec for codec in (PromptModel, BeamModel, PackedModel, Gapscn, SGapscn, Pscdn, AttentionCsiNet, Saldr)
+ENTRY_POINTS = "psilink.codecs"
+BUILT_IN = {
+    "prompt": "psi_codecs.prompt.codec:PromptCodec",
+    "beam": "psi_codecs.beam.codec:BeamCodec",
+    "packed": "psi_codecs.packed.codec:PackedCodec",
+    "gapscn": "psi_codecs.gapscn.codec:GapscnCodec",
+    "s-gapscn": "psi_codecs.gapscn.codec:SGapscnCodec",
+    "pscdn": "psi_codecs.gapscn.codec:PscdnCodec",
+    "attention-csinet": "psi_codecs.gapscn.codec:AttentionCsiNetCodec",
+    "saldr": "psi_codecs.gapscn.codec:SaldrCodec",
 }
 
 
-def codec_class(name: str) -> type[Model]:
-    if name not in CODECS:
-        raise InputError(f"unknown codec {name!r}: use {', '.join(CODECS)}")
-    return CODECS[name]
+class UnknownCodec(InputError):
+    """No codec has this name."""
 
 
-def load_encoder(bundle: Bundle) -> Encoder:
-    kind = codec_class(bundle.codec)
-    try:
-        encoder = kind(kind.Config.model_validate(bundle.manifest.config)).encoder
-        encoder.load_state_dict(safetensors.torch.load(bundle.read(ENCODER_FILE)))
-    except (ValidationError, RuntimeError):
-        raise InputError(f"the config in {bundle.folder}'s manifest does not describe its weights") from None
-    return encoder.eval()
+def codec_class(name: str) -> Any:
+    """The class that the user's own command line names. Never give it a name from a bundle or a request."""
+    return load_object(name) if ":" in name else _installed_class(name)
+
+
+def model_class(name: str) -> Any:
+    """As `codec_class`, for the `psi_codecs.model.Model` that is trained for the codec."""
+    if not issubclass(kind := codec_class(name), BundledCodec):
+        raise InputError(f"{name} has no model to train")
+    return kind.model_class()
+
+
+def _installed_class(name: str) -> Any:
+    if name in BUILT_IN:
+        return pkgutil.resolve_name(BUILT_IN[name])
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        raise UnknownCodec(f"unknown codec {name!r}: use {known}, or name your own with --codec module:Class")
+    return installed[name].load()
+
+
+def _own_codec(kind: Any, given_name: str) -> Codec:
+    made = kind()
+    name = getattr(made, "name", given_name.rpartition(":")[2])
+    codec = made if isinstance(made, Codec) else OwnCodec(made, name)
+    codec.name, codec.label = name, codec.label or name
+    codec.id = hashlib.sha256(name.encode() + Path(inspect.getfile(kind)).read_bytes()).hexdigest()[:16]
+    return codec
+
+
+class Codecs:
+    """The codecs that a node holds: the user's own first, then the shipped ones."""
+
+    def __init__(self, runtime: GraphRuntime, models: Iterable[Path] = (), names: Iterable[str] = ()) -> None:
+        """`models` are folders of bundles, and `names` are further codecs, as for `codec_class`."""
+        catalog, named = Catalog(models), {name: codec_class(name) for name in names}
+        for name, kind in named.items():
+            if not isinstance(kind, type):
+                raise InputError(f"{name} is not a class")
+        bundled = {name: kind for name, kind in named.items() if issubclass(kind, BundledCodec)}
+        plain = {name: _own_codec(kind, name) for name, kind in named.items() if name not in bundled}
+        classes = {kind.name: kind for kind in bundled.values()}
+        models_held = [(classes.get(x.codec) or _installed_class(x.codec))(x, runtime) for x in catalog.bundles]
+        self.own: list[Codec] = [*plain.values(), *(each for each in models_held if each.bundle in catalog.own)]
+        self.by_id: dict[str, Codec] = {each.id: each for each in (*plain.values(), *models_held, PacketCodec())}
+        self._aliases = {name: each.name for name, each in (bundled | plain).items()}
+
+    def labels_by_id(self) -> dict[str, str]:
+        return {key: codec.label for key, codec in self.by_id.items()}
+
+    def find(self, name: str, surface: Surface) -> list[Codec]:
+        """The codec's models for this surface: one, or one for each fixed length."""
+        analog = [codec for codec in self.by_id.values() if not codec.digital]
+        of_name = [codec for codec in analog if codec.name == self._aliases.get(name, name)]
+        if fitting := [codec for codec in of_name if codec.lengths(surface)]:
+            return fitting
+        problem = f"no {name} model fits a {surface} surface" if of_name else f"unknown codec {name!r}"
+        raise InputError(
+            f"{problem}: the models here are {', '.join(codec.label for codec in analog)}; "
+            "`psilink train` makes another, and --model loads it"
+        )

@@ -1,42 +1,59 @@
 """Both nodes' work in one process, with the same code and the same results, and no budgets."""
 
+import itertools
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bs_encoder.plan import make_plan
-from bs_encoder.station import BaseStation
-from irs_decoder.controller import Controller
+from bs_encoder.menu import menu_for
+from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.virtual import VirtualSurface
-from irs_decoder.runtime import Decoders
+from irs_decoder.runtime import Runtime
+from psi_codecs.registry import Codecs
 from psilink.sender import Sender
 from shared.arrays import States
 from shared.delivery import Delivery
 from shared.errors import InputError
-from shared.link.frames import Ack, AnyFrame
+from shared.link.frames import Answer, Frame
 from shared.maps.batching import batches
-from shared.models.catalog import Catalog
 from shared.options import SendOptions
 from shared.surface import Surface
 
 
+class LocalIrs:
+    """An `IrsPort` to a controller in this process."""
+
+    round_trip_s = 0.0
+
+    def __init__(self, controller: Controller) -> None:
+        self._controller, self._sequence, self._answers = controller, itertools.count(1), deque[Answer]()
+
+    def put(self, frame: Frame, follows: bool) -> None:
+        self._answers.append(
+            self._controller.apply(frame, Place(0, next(self._sequence), follows), time.perf_counter())
+        )
+
+    def get(self) -> Answer:
+        return self._answers.popleft()
+
+
 class Simulator(Sender):
-    def __init__(self, models: Iterable[Path | str] = ()) -> None:
-        """`models` are bundle folders to use beside the shipped ones."""
-        catalog = Catalog(map(Path, models))
-        decoders = Decoders(catalog)
-        self.station = BaseStation(catalog, decoders.decode)
-        self._controller = Controller(decoders, VirtualSurface())
+    def __init__(self, models: Iterable[Path | str] = (), codecs: Iterable[str] = ()) -> None:
+        """`models` are bundle folders to use beside the shipped ones, and `codecs` your own, as `module:Class`."""
+        runtime, folders, names = Runtime(), [Path(each) for each in models], list(codecs)
+        # Each end has codecs of its own, so that nothing can pass between them but the link.
+        self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
+        self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver))
+        self._sessions = EncoderSessions()
 
     def stream(
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
         if options.irs is not None:
             raise InputError("a simulation has one surface, with no name")
-        plan = make_plan(self.station.catalog, surface, options)
+        menu = menu_for(self.codecs, surface, options)
         for batch in batches(states):
-            yield self.station.send(batch, plan, self._apply, first_index)
+            yield Pipeline(Request(batch, surface, options, menu, first_index), self._sessions, self.irs).run()
             first_index += len(batch)
-
-    def _apply(self, frame: AnyFrame, surface: Surface) -> Ack:
-        return self._controller.apply(frame, time.perf_counter())

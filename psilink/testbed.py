@@ -77,14 +77,13 @@ def model_options(models: Sequence[Path]) -> list[object]:
 @contextmanager
 def running_nodes(
     ports: Sequence[int],
-    models: Sequence[Path] = (),
+    options: Sequence[object] = (),
     irs_options: Sequence[object] = (),
     drivers: Mapping[str, str] | None = None,
 ) -> Iterator[list[Child]]:
-    """The base station, then an IRS for each named driver, all ready. Each takes the next two `ports`."""
+    """The base station, then an IRS for each named driver, all ready. Each takes `options` and two `ports`."""
     for port in ports:  # else another program's health service could pass for ours
         listen(LOOPBACK, port).close()
-    options = model_options(models)
     with ExitStack() as stack:
         surfaces = {
             name: stack.enter_context(node("irs", ports[2 * number :], "--surface", driver, *options, *irs_options))

@@ -9,4 +9,5 @@ States = NDArray[np.uint8]
 Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 Integers = NDArray[np.integer[Any]]
+Symbols = NDArray[Any]  # float32; or, on the digital channel, uint8 bits
 Flags = NDArray[np.bool_]

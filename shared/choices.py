@@ -8,13 +8,6 @@ from shared.errors import InputError
 Choice = TypeVar("Choice", bound=StrEnum)
 
 
-class Size(StrEnum):
-    """A network's size: as in its paper, or small enough to train on a CPU in minutes."""
-
-    COMPACT = "compact"
-    PAPER = "paper"
-
-
 def choose(choices: type[Choice], word: str) -> Choice:
     try:
         return choices(word)

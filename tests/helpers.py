@@ -6,8 +6,13 @@ import time
 
 import numpy as np
 
-from shared.models.catalog import Catalog
+from bs_encoder.menu import menu_for
+from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from irs_decoder.runtime import Runtime
+from psi_codecs.registry import Codecs
+from shared.options import SendOptions
 from shared.serving.rpc import irs_pb2
+from shared.surface import Surface
 
 
 def eventually(condition, timeout_s=60):
@@ -37,15 +42,22 @@ def http_call(port, path, body=None, headers=None, context=None):
     return response.status, json.loads(text) if "json" in response.getheader("content-type", "") else text
 
 
+def pipeline(simulator, states, bits, irs=None, **options):
+    """The base station's pipeline for these maps, with the simulator's IRS or another `IrsPort`."""
+    surface, options = Surface(*states.shape[1:], bits), SendOptions(**{"seed": 0} | options)
+    request = Request(states, surface, options, menu_for(simulator.codecs, surface, options))
+    return Pipeline(request, EncoderSessions(), irs or simulator.irs)
+
+
 def beam_frame(sequence, session=1, **changes):
     """A well-formed frame of 12 symbols for a 4x4 surface."""
     fields = {
-        "model_id": next(key for key, label in Catalog().labels_by_id().items() if label == "beam"),
+        "codec_id": next(key for key, label in Codecs(Runtime()).labels_by_id().items() if label == "beam"),
         "rows": 4,
         "cols": 4,
         "bits": 2,
         "objective": "gain",
-        "noise_power": 0.03,
+        "design_snr_db": 15,
         "received": np.ones(12, "<f4").tobytes(),
         "reliability": np.full(12, 0.9, "<f4").tobytes(),
     }

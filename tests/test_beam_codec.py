@@ -3,15 +3,14 @@ import hashlib
 import numpy as np
 import pytest
 import torch
+from helpers import pipeline
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bs_encoder.plan import make_plan
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.finder import neumann_solve
 from psi_codecs.beam.fit import Fit
 from psi_codecs.beam.sampling import sampling_order
-from shared.options import SendOptions
 from shared.surface import Surface
 
 
@@ -85,10 +84,10 @@ def test_the_largest_surfaces(simulator, maps, shape):
 
 @pytest.mark.parametrize(("snr_db", "symbols"), [(15, 26), (15, 52), (3, 52), (25, 100)])
 def test_forecasts_match_what_arrives(simulator, maps, snr_db, symbols):
-    states, options = (maps("twohop", 200), SendOptions(codec="beam", symbols=symbols, snr_db=snr_db, seed=0))
-    (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, Surface(16, 16, 4), options))
-    arrived = simulator.deliver(states, Surface(16, 16, 4), options).gains.mean()
-    assert offer.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.05)
+    states, options = maps("twohop", 200), {"codec": "beam", "symbols": symbols, "snr_db": snr_db}
+    (candidate,) = pipeline(simulator, states, 4, **options).read(0, 200)
+    arrived = simulator.send(states, bits=4, seed=0, **options).gains.mean()
+    assert candidate.expected_gains(np.arange(200), [symbols]).mean() == pytest.approx(arrived, abs=0.05)
 
 
 @given(

@@ -12,15 +12,17 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from helpers import eventually, http_call
+from helpers import beam_frame, eventually, http_call
 
-from irs_decoder.controller import Controller
+from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.virtual import VirtualSurface
-from irs_decoder.runtime import MAX_SIZES_A_GRAPH, Decoders
+from irs_decoder.runtime import MAX_SIZES_A_GRAPH, Runtime
+from psi_codecs.registry import Codecs
 from psilink import Client, InputError, NodeError, NotApplied, compress
 from psilink.testbed import free_ports, node, wait_until_ready
 from shared.models.bundle import Bundle
-from shared.models.catalog import SHIPPED_MODELS, Catalog
+from shared.models.catalog import SHIPPED_MODELS
+from shared.serving.rpc.frame_messages import read_frame
 from shared.serving.rpc.transport import listen
 
 EYE = np.eye(4, dtype=np.uint8)
@@ -84,7 +86,7 @@ def test_a_file_loses_nothing_when_the_irs_is_killed_and_restarted(lone_bs, star
     (client, ports), states, first = lone_bs, maps(count=400), start_irs()
     options = {"bits": 4, "symbols": 30, "seed": 0}
     with ThreadPoolExecutor() as pool:
-        sending = pool.submit(client.send, states, irs="a", delay_ms=3, **options)
+        sending = pool.submit(client.send, states, irs="a", delay_ms=48, **options)
         eventually(lambda: applied_frames(ports[3]) > 20)
         first.process.kill()
         first.process.wait()
@@ -139,14 +141,16 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
 
 
 def test_a_late_frame_leaves_the_surface_alone_and_is_quick_the_second_time():
-    surface = VirtualSurface()
-    controller = Controller(Decoders(Catalog()), surface, deadline_s=10)
-    first, second = compress(np.stack([EYE, 1 - EYE]), lossless=True)
-    controller.apply(first, time.perf_counter())
-    with pytest.raises(NotApplied, match="budget"):
-        controller.apply(second, time.perf_counter() - 11)
+    surface, runtime = VirtualSurface(), Runtime()
+    controller = Controller(Codecs(runtime), runtime, surface, deadline_s=10)
+    first, second = (
+        read_frame(beam_frame(1, codec_id="packet-1", bits=1, packet=packet))
+        for packet in compress(np.stack([EYE, 1 - EYE]), lossless=True)
+    )
+    controller.apply(first, Place(1, 1), time.perf_counter())
+    assert controller.apply(second, Place(1, 2), time.perf_counter() - 11).outcome == "late"
     assert (surface.states == EYE).all()
-    controller.apply(second, time.perf_counter())
+    controller.apply(second, Place(1, 3), time.perf_counter())
     assert (surface.states == 1 - EYE).all()
 
 
@@ -155,7 +159,7 @@ def test_a_restarted_base_station_is_served_again_and_other_models_are_refused(t
     with node("irs", ports[2:]) as irs, Client(f"127.0.0.1:{ports[0]}") as client, ThreadPoolExecutor() as pool:
         with node("bs", ports, "--irs", irs.target) as bs:
             wait_until_ready(bs)
-            sending = pool.submit(client.send, maps(count=600), bits=4, symbols=12, delay_ms=5)
+            sending = pool.submit(client.send, maps(count=600), bits=4, symbols=12, delay_ms=80)
             eventually(lambda: applied_frames(ports[3]) > 20)
             bs.process.kill()
             assert isinstance(sending.exception(60), NodeError)
@@ -235,6 +239,6 @@ def test_a_graph_does_not_keep_memory_for_every_length_that_it_has_seen(simulato
     first = simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states
     for symbols in range(1, 2 * MAX_SIZES_A_GRAPH):
         simulator.send(states, bits=4, codec="packed", symbols=symbols)
-    graphs = simulator._controller._decoders._graphs.values()
+    graphs = simulator.irs._controller._runtime._graphs.values()
     assert max(len(graph.sizes_seen) for graph in graphs) <= MAX_SIZES_A_GRAPH + 1
     assert (simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states == first).all()

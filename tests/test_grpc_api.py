@@ -103,7 +103,7 @@ def test_the_irs_says_why_it_did_not_apply_a_frame_and_counts_it(irs, ports):
         beam_frame(5),
         beam_frame(4),
         beam_frame(6, received=nan),
-        beam_frame(7, model_id="other"),
+        beam_frame(7, codec_id="other"),
         beam_frame(1, session=2),
     ]
     outcomes = [ack.outcome for ack in irs.Apply(iter(frames))]
@@ -122,7 +122,7 @@ def test_the_irs_says_why_it_did_not_apply_a_frame_and_counts_it(irs, ports):
         optional={
             "rows": st.sampled_from([0, 1, 3, 2**20]),
             "bits": st.integers(0, 9),
-            "noise_power": st.floats(),
+            "design_snr_db": st.floats(),
             "received": st.binary(min_size=48, max_size=48) | st.binary(max_size=9),
             "reliability": st.sampled_from([np.full(12, each, "<f4").tobytes() for each in (0, 1, 1e-30, -1, np.nan)]),
             "objective": st.sampled_from(["", "nmse"]),
@@ -134,8 +134,8 @@ def test_the_irs_says_why_it_did_not_apply_a_frame_and_counts_it(irs, ports):
 )
 @settings(max_examples=150, suppress_health_check=list(HealthCheck))
 def test_any_frame_gets_one_answer(irs, changes, label, session):
-    model_id = next(key for key, each in irs.GetStatus(irs_pb2.IrsStatusRequest()).models.items() if each == label)
-    (ack,) = irs.Apply(iter([beam_frame(1, session, model_id=model_id, **changes)]))
+    codec_id = next(key for key, each in irs.GetStatus(irs_pb2.IrsStatusRequest()).models.items() if each == label)
+    (ack,) = irs.Apply(iter([beam_frame(1, session, codec_id=codec_id, **changes)]))
     assert ack.outcome in ("applied", "malformed", "late", "repeated")
     assert bool(ack.states) == (ack.outcome == "applied")
 

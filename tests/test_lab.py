@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from psilink.lab.baselines.bound import shannon_bound
+from psilink.lab.baselines.modem import Modem
 from psilink.lab.evaluate.channels import Channels
 from psilink.lab.evaluate.map_sets import GeneratedMaps, StoredMaps
 from psilink.lab.evaluate.statistics import mean_estimate, symbols_needed
@@ -16,11 +18,9 @@ from psilink.lab.jobs import run_jobs
 from psilink.lab.reproduce import plan
 from psilink.lab.reproduce.claims import Comparison
 from psilink.lab.results import Estimate, Point, Results
-from psilink.lab.schemes.base import Setup
-from psilink.lab.schemes.bound import shannon_bound
-from psilink.lab.schemes.modem import Modem
 from shared.errors import InputError
 from shared.link.channel import LinkModel, random_draw
+from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
 ROOT = Path(__file__).parent.parent
@@ -29,7 +29,7 @@ SURFACE = Surface(8, 8, 3)
 
 def trial(scheme, symbols, scenario="los", link=None, **sweep):
     maps = GeneratedMaps(scenario, 20, SURFACE)
-    return Trial(Sweep(maps, frames=40, **sweep), scheme, Setup(SURFACE, symbols, link or LinkModel()))()
+    return Trial(Sweep(maps, frames=40, **sweep), scheme, StreamSettings(SURFACE, symbols, link or LinkModel()))()
 
 
 def point(series="a", symbols=8, seed=0, **scores):
@@ -41,7 +41,9 @@ def point(series="a", symbols=8, seed=0, **scores):
 
 def test_evaluate_agrees_with_simulate(simulator, maps):
     states = maps(shape=(8, 8), bits=3)
-    (measured,) = Trial(Sweep(StoredMaps("m", states, SURFACE), frames=1), "beam", Setup(SURFACE, 26, LinkModel()))()
+    (measured,) = Trial(
+        Sweep(StoredMaps("m", states, SURFACE), frames=1), "beam", StreamSettings(SURFACE, 26, LinkModel())
+    )()
     simulated = simulator.send(states, bits=3, codec="beam", symbols=26, seed=0)
     assert measured.scores["gain_loss_db"].value == pytest.approx(simulated.gain_loss_db, abs=1e-3)
     assert measured.scores["nmse_db"].value == pytest.approx(simulated.nmse_db, abs=1e-3)

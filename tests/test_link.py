@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from shared.errors import InputError
-from shared.link.channel import Draw, LinkModel, combine_repeats, keyed_draw, random_draw
+from shared.link.channel import Draw, LinkModel, keyed_draw, random_draw
+from shared.link.receiver import combine_repeats
 
 
 def draw(link, frames=2000, symbols=200):

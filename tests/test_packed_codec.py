@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from helpers import pipeline
 
-from bs_encoder.plan import make_plan
-from psi_codecs.packed.layout import Codebook, Design
-from shared.link.channel import LinkModel
-from shared.options import SendOptions
+from psi_codecs.packed.layout import Codebook, Design, best_mix
+from shared import scores
+from shared.link.channel import LinkModel, random_draw
+from shared.link.frames import Frame, StreamSettings
+from shared.serving.rpc.frame_messages import frame_message, read_frame
 from shared.surface import Surface
 
 
@@ -39,16 +41,27 @@ def test_more_symbols_lose_less(simulator, maps):
 @pytest.mark.parametrize("symbols", [300, 1024, 3001])
 def test_no_map_takes_more_than_unit_power(simulator, maps, fill, symbols):
     states = maps("uniform", 4, (32, 32)) if fill is None else np.full((1, 32, 32), fill, np.uint8)
-    (offer,) = simulator.station.offers(
-        states, make_plan(simulator.station.catalog, Surface(32, 32, 4), SendOptions(codec="packed", symbols=symbols))
-    )
-    assert (offer.batch.latents(np.arange(len(states)), symbols) ** 2).mean() == pytest.approx(1, abs=0.1)
+    (candidate,) = pipeline(simulator, states, 4, codec="packed", symbols=symbols).read(0, len(states))
+    assert (candidate.batch.latents(np.arange(len(states)), symbols) ** 2).mean() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("link", [LinkModel(), LinkModel(5, "rician"), LinkModel(10, receiver="blind")])
 def test_forecasts_match_what_arrives(simulator, maps, link):
-    states, surface = maps("uniform", 60, bits=2), Surface(16, 16, 2)
-    options = SendOptions(codec="packed", symbols=330, **vars(link), seed=0)
-    (offer,) = simulator.station.offers(states, make_plan(simulator.station.catalog, surface, options))
-    arrived = simulator.deliver(states, surface, options).gains.mean()
-    assert offer.expected_gains(np.arange(1), [330]).item() == pytest.approx(arrived, abs=0.03)
+    states, options = maps("uniform", 60, bits=2), {"codec": "packed", "symbols": 330, **vars(link)}
+    (candidate,) = pipeline(simulator, states, 2, **options).read(0, 60)
+    arrived = simulator.send(states, bits=2, seed=0, **options).gains.mean()
+    assert candidate.expected_gains(np.arange(1), [330]).item() == pytest.approx(arrived, abs=0.03)
+
+
+def test_the_layout_follows_the_senders_snr_whatever_the_receiver_measures(simulator, maps):
+    """With 1.5 dB more noise, on the other side of a step in the table of designs."""
+    states, surface = maps("uniform", 40), Surface(16, 16, 4)
+    (codec,), believed = simulator.codecs.find("packed", surface), StreamSettings(surface, 200, LinkModel(16.5))
+    assert best_mix(believed, codec.encoder.table) != best_mix(
+        StreamSettings(surface, 200, LinkModel(15)), codec.encoder.table
+    )
+    draw, applied = random_draw([LinkModel(15)], 200, np.random.default_rng(0), 40), []
+    for received, reliability in zip(draw.receive(codec.encode(states, believed)), draw.reliability, strict=True):
+        frame = read_frame(frame_message(Frame(codec.id, believed.for_irs(), received, reliability), 1, 1))
+        applied.append(codec.decode_frame(frame).states)
+    assert scores.gain_loss_db(scores.gains(states, np.array(applied), surface)) < 2.7

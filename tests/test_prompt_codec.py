@@ -8,11 +8,10 @@ import torch
 from torch.nn import functional
 
 from psi_codecs.layers import DwcgBlock, GatedFilm, rate_mask
-from psi_codecs.model import ModelRequest
+from psi_codecs.model import ModelRequest, Size
 from psi_codecs.prompt.model import PromptModel
-from psi_codecs.prompt_set import Prompt
-from shared.choices import Size
 from shared.link.channel import LinkModel
+from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
 
@@ -59,7 +58,10 @@ def test_the_mask_keeps_a_prefix_at_unit_power():
 
 @pytest.mark.parametrize(("variant", "listens"), [(None, True), ("soft-only", True), ("no-prompt", False)])
 def test_the_prompt_conditions_the_encoder(variant, listens):
-    prompts = [Prompt(link, 8) for link in (LinkModel(), LinkModel(snr_db=5), LinkModel(channel="awgn"))]
+    prompts = [
+        StreamSettings(Surface(4, 4, 8), 8, link)
+        for link in (LinkModel(), LinkModel(snr_db=5), LinkModel(channel="awgn"))
+    ]
     latents = build(Surface(4, 4, 8), variant=variant).encoder(torch.rand(1, 4, 4).expand(3, 4, 4), prompts)
     assert [not torch.allclose(latents[0], other, atol=1e-5) for other in latents[1:]] == [listens] * 2
 

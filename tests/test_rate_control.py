@@ -1,15 +1,10 @@
 import numpy as np
 import pytest
+from helpers import pipeline
 
-from bs_encoder.plan import make_plan
 from bs_encoder.rate_control import RateControl
-from bs_encoder.station import BaseStation
-from irs_decoder.runtime import Decoders
 from shared.link.channel import LinkModel
-from shared.link.frames import Ack
-from shared.models.catalog import Catalog
-from shared.options import SendOptions
-from shared.surface import Surface
+from shared.link.rate import ladder
 
 
 class Table:
@@ -35,10 +30,9 @@ def test_only_lengths_that_could_be_chosen_are_forecast():
 @pytest.mark.parametrize("bits", [1, 2, 8])
 @pytest.mark.parametrize("link", [LinkModel(-10), LinkModel(3, "awgn"), LinkModel(40, "awgn")])
 def test_no_forecast_passes_its_limit(simulator, maps, bits, link):
-    plan = make_plan(Catalog(), Surface(12, 12, bits), SendOptions(**vars(link)))
-    for offer in simulator.station.offers(maps("twohop", 3, (12, 12), bits), plan):
-        asked = np.arange(3), plan.lengths[::4]
-        assert (offer.expected_gains(*asked) <= offer.gain_limits(*asked)).all()
+    for candidate in pipeline(simulator, maps("twohop", 3, (12, 12), bits), bits, **vars(link)).read(0, 3):
+        asked = np.arange(3), ladder(1152)[::4]
+        assert (candidate.expected_gains(*asked) <= candidate.gain_limits(*asked)).all()
 
 
 def test_the_shortest_sufficient_length_or_else_the_best():
@@ -95,42 +89,6 @@ def test_a_codec_with_no_forecast_is_rehearsed(simulator, maps):
     delivery = simulator.send(maps(count=10), bits=4, codec="prompt", max_loss_db=4, seed=0)
     assert delivery.gain_loss_db < 4
     assert len(set(delivery.symbols)) > 1
-
-
-class SpoilingIrs:
-    """Records frames, and turns the states of the given ones upside down."""
-
-    def __init__(self, spoiled=()):
-        self.decoders, self.frames, self.spoiled = Decoders(Catalog()), [], spoiled
-
-    def send(self, states, **options):
-        station = BaseStation(Catalog(), self.decoders.decode)
-        return station.send(states, make_plan(Catalog(), Surface(16, 16, 4), SendOptions(seed=0, **options)), self)
-
-    def __call__(self, frame, surface):
-        self.frames.append(frame)
-        return Ack(self.decoders.decode(frame) ^ 8 * (len(self.frames) in self.spoiled), 0.0)
-
-
-def test_a_map_that_lands_badly_goes_again_before_the_next_and_all_symbols_count(maps):
-    irs = SpoilingIrs(spoiled=[1])
-    delivery = irs.send(maps("los", 2), max_loss_db=0.3)
-    first, again, second = (frame.header.symbols for frame in irs.frames)
-    assert again >= 1.5 * first
-    assert delivery.symbols.tolist() == [first + again + 4, second + 2]
-    assert delivery.gain_loss_db < 0.5
-
-
-def test_resending_gives_up_and_says_so(maps):
-    delivery = SpoilingIrs(spoiled=range(99)).send(maps("los", 1))
-    assert (delivery.receipts[0].frames, delivery.receipts[0].target_missed) == (8, True)
-
-
-@pytest.mark.parametrize(("codec", "on_the_link"), [("auto", 50), ("beam", 52)])
-def test_a_choice_of_codec_costs_two_symbols_and_a_set_length_is_never_resent(maps, codec, on_the_link):
-    irs = SpoilingIrs(spoiled=[1])
-    assert irs.send(maps(count=1), codec=codec, symbols=52).symbols.tolist() == [52]
-    assert [len(frame.received) for frame in irs.frames] == [on_the_link]
 
 
 @pytest.mark.parametrize("options", [{}, {"codec": "prompt", "rate": 0.2}, {"codec": "beam", "symbols": 100}])

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from irs_decoder.runtime import Runtime
+from psi_codecs.registry import Codecs
 from psilink import decompress
 from psilink.lab.results import Results
-from psilink.lab.schemes.base import Setup
-from psilink.lab.schemes.bundled import Bundled
 from shared.link.channel import LinkModel
-from shared.models.catalog import Catalog
+from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
 STORED = Path(__file__).parent / "stored/release-0.1.0"
@@ -28,8 +28,8 @@ def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
         maps, sent, received, reliability, decoded = (
             arrays[f"{number}/{name}"] for name in ("maps", "sent", "received", "reliability", "decoded")
         )
-    codec = Bundled(Catalog([STORED / "bundles" / case["bundle"]]), case["codec"], surface)
-    settings = Setup(surface, case["symbols"], LinkModel(case["snr_db"]), case["objective"])
+    (codec,) = Codecs(Runtime(), [STORED / "bundles" / case["bundle"]]).find(case["codec"], surface)
+    settings = StreamSettings(surface, case["symbols"], LinkModel(case["snr_db"]), case["objective"])
     # Another CPU may round an element on a boundary the other way.
     assert (codec.decode(received, reliability, settings) == decoded).mean() > 0.995
     assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3

@@ -49,7 +49,7 @@ def test_a_run_resumed_after_ctrl_c_ends_as_an_unbroken_one(psilink, tmp_path):
     assert "other settings (seed)" in psilink(*words, "broken --seed 1").error
     assert "resuming at step" in psilink(*words, "broken").stderr
     psilink(*words, "whole")
-    assert Bundle.open(tmp_path / "broken").id == Bundle.open(tmp_path / "whole").id
+    assert Bundle.open(tmp_path / "broken").digest == Bundle.open(tmp_path / "whole").digest
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 
 import grpc
 
-from bs_encoder.scheduler import Request, Scheduler
+from bs_encoder.pipeline import Request
+from bs_encoder.scheduler import Scheduler
 from shared.errors import InputError
 from shared.link.outcomes import Outcome, Overloaded
 from shared.serving.rpc import base_station_pb2 as pb
@@ -48,7 +49,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
             for request in self._read_ahead(request_iterator, context):
                 reply = self._answer(request, context)
                 yield reply
-                if reply.maps[-1].outcome != Outcome.APPLIED and not request.plan.options.live:
+                if reply.maps[-1].outcome != Outcome.APPLIED and not request.options.live:
                     context.abort(grpc.StatusCode.ABORTED, "a map was not applied, so the later requests were not sent")
 
     def _accept(self, message: pb.SendRequest) -> Request:
@@ -57,7 +58,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
     def _answer(self, request: Request, context: grpc.ServicerContext) -> pb.SendReply:
         """A request of which nothing was applied is an error, unless it is live and so has a successor."""
         delivery = self._scheduler.deliver(request, context.is_active)
-        if (failure := delivery.failure) and not delivery.receipts and not request.plan.options.live:
+        if (failure := delivery.failure) and not delivery.receipts and not request.options.live:
             context.set_trailing_metadata(((OUTCOME_KEY, str(failure.outcome)),))
             context.abort(FAILURE_CODES.get(failure.outcome, grpc.StatusCode.UNAVAILABLE), str(failure))
         return reply_message(delivery, len(request.states))

@@ -9,7 +9,7 @@ from psi_codecs.beam.finder import CURVATURE_TOKENS, QUADRATURE_TERM, BeamFinder
 from psi_codecs.beam.tables import beam_tables, distinct_samples
 from psi_codecs.layers import DwcgBlock
 from shared.arrays import Floats, Integers
-from shared.link.channel import combine_repeats
+from shared.link.receiver import combine_repeats
 from shared.surface import Surface
 
 
@@ -71,7 +71,7 @@ class BeamDecoder(nn.Module):
         curvature_columns: Tensor,
         curvature_points: Tensor,
     ) -> Tensor:
-        """Entries of `psi_codecs.decoder_inputs` -> the beams' sum [2, M]: real parts, then imaginary."""
+        """Its codec's frame inputs and tables -> the beams' sum [2, M]: real parts, then imaginary."""
         tables = Tables(
             sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
             curvature_direct, curvature_crossed, curvature_columns, curvature_points,
@@ -98,7 +98,6 @@ def decode_batch(
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
     frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
     tables = {name: torch.tensor(table, device=device) for name, table in beam_tables(surface.shape, samples).items()}
-    tables = {name: table for name, table in tables.items() if not name.startswith("bend_")}
     tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
     fields: Tensor = torch.vmap(lambda frame: decoder(*frame, **tables))(
         torch.tensor(frames[:, :, None], device=device)

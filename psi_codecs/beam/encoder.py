@@ -13,15 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from psi_codecs.base import ForecastingBatch
 from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES, Candidates
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.sampling import MAX_SAMPLES
 from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
-from psi_codecs.model import Encoder, ForecastingBatch
-from psi_codecs.prompt_set import Prompt
+from psi_codecs.model import Encoder
 from shared.arrays import Floats, Integers, States
-from shared.link.channel import Fading, LinkModel, Receiver
-from shared.surface import Surface
+from shared.link.channel import Fading, Receiver
+from shared.link.frames import StreamSettings
 
 PROMPT_SIZE = 14
 PROMPT_WIDTH = 64
@@ -57,8 +57,9 @@ class BeamEncoder(Encoder):
         logits: Tensor = 2 * self.head(self.vit(tokens, causal, is_causal=True)[:, self.soft.tokens :])
         return logits[..., 0]
 
-    def describe(self, prompts: Sequence[Prompt], surface: Surface) -> Tensor:
+    def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:
         """[len(prompts), PROMPT_SIZE]: the link and the length, with the surface's size and depth."""
+        surface = prompts[0].surface
         of_surface = [
             math.log2(surface.elements) / 3 - 3,
             min(math.log2(min(surface.shape)), 3) / 1.5 - 1,
@@ -69,7 +70,7 @@ class BeamEncoder(Encoder):
         rows = [[*self._describe_prompt(prompt), *of_surface] for prompt in prompts]
         return self.position.new_tensor(rows)
 
-    def _describe_prompt(self, prompt: Prompt) -> list[float]:
+    def _describe_prompt(self, prompt: StreamSettings) -> list[float]:
         link, symbols = prompt.link, prompt.symbols
         snr_db = min(link.snr_db, NOISELESS_SNR_DB)
         distinct = min(symbols, 2 * MAX_SAMPLES)
@@ -93,13 +94,13 @@ class BeamEncoder(Encoder):
         curved = [tier.finds_curvature and beams < tier.beams for beams in range(1, CURVED_BEAMS + 1)]
         return curved + [beams <= tier.beams for beams in range(1, CANDIDATES - CURVED_BEAMS + 1)]
 
-    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> "BeamBatch":
-        return BeamBatch(self, Candidates(states, surface), link)
+    def read(self, states: States, settings: StreamSettings) -> "BeamBatch":
+        return BeamBatch(self, Candidates(states, settings.surface), settings)
 
 
 class BeamBatch(ForecastingBatch):
-    def __init__(self, encoder: BeamEncoder, candidates: Candidates, link: LinkModel) -> None:
-        self.candidates, self._encoder, self._link = candidates, encoder, link
+    def __init__(self, encoder: BeamEncoder, candidates: Candidates, settings: StreamSettings) -> None:
+        self.candidates, self._encoder, self._settings = candidates, encoder, settings
         self._best: dict[int, Integers] = {}  # by length: each map's best candidate, or -1 if not yet known
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
@@ -140,7 +141,7 @@ class BeamBatch(ForecastingBatch):
         features = candidates.features[indices, None, :tokens].repeat(len(lengths), axis=1)
         # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
         features[:, [not encoder.config.tier_at(length).finds_curvature for length in lengths], :CURVED_BEAMS] = 0
-        prompts = encoder.describe([Prompt(self._link, length) for length in lengths], candidates.surface)
+        prompts = encoder.describe([self._settings.at(length) for length in lengths])
         logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(indices), 1))
         shares = logits.sigmoid().numpy().reshape(len(indices), len(lengths), tokens)
         forecasts: Floats = clean[..., :tokens] * shares

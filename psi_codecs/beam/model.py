@@ -1,4 +1,4 @@
-"""The beam codec as a whole: how it is trained and exported."""
+"""How the beam codec is trained and exported."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,16 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.codec import BeamCodec
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
 from psi_codecs.beam.encoder import BeamBatch, BeamEncoder
-from psi_codecs.model import Graph, LearnedModel, ModelRequest, Recipe, TrainingStep
-from psi_codecs.prompt_set import Prompt
+from psi_codecs.model import Graph, LearnedModel, ModelRequest, Recipe, Size, TrainingStep
 from shared.arrays import Floats, States
-from shared.choices import Size
 from shared.errors import InputError
 from shared.link.channel import MIN_SNR_DB, Channel, Fading, LinkModel, Receiver, random_draw
-from shared.link.frames import Header
+from shared.link.frames import StreamSettings
 from shared.link.rate import MAX_RATE
 from shared.scores import Objective, decibels
 from shared.surface import Surface
@@ -41,10 +40,9 @@ DYNAMIC_AXES = {
 
 
 class BeamModel(LearnedModel):
-    name = "beam"
+    codec = BeamCodec
     Config = BeamConfig
     fits_any_surface = True
-    auto_objectives = frozenset({Objective.GAIN})
     config: BeamConfig
     encoder: BeamEncoder
 
@@ -68,14 +66,14 @@ class BeamModel(LearnedModel):
         for tier, decoder in zip(self.config.tiers, self.decoders, strict=True):
             symbols = max(tier.min_symbols, 10)
             examples = [
-                Header("", Surface(20, 24, 4), symbols + 2, 0.03),
-                Header("", Surface(1, 600, 1), symbols + 1, 0.1),
+                StreamSettings(Surface(20, 24, 4), symbols + 2),
+                StreamSettings(Surface(1, 600, 1), symbols + 1),
             ]
-            yield Graph(decoder, "phasors", examples, DYNAMIC_AXES, tier.min_symbols)
+            yield Graph(decoder, ["phasors"], examples, DYNAMIC_AXES, tier.min_symbols)
 
     def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
         """Send every candidate. The encoder learns what arrives, and the gates learn to make it more."""
-        batch = self.encoder.read(states, surface, LinkModel(), "gain")
+        batch = self.encoder.read(states, StreamSettings(surface, 1))
         lengths = [_random_length(surface, rng) for _ in range(LENGTHS_PER_STEP)]
         losses, gains, errors = zip(*(self._train_at(k, batch, states, rng) for k in lengths), strict=True)
         scores = {
@@ -92,7 +90,7 @@ class BeamModel(LearnedModel):
         tokens = batch.prepare(np.arange(len(states)), symbols)
         links = [_random_link(rng) for _ in states]
         clean = (candidates.gains * self.encoder.usable(symbols))[:, :tokens]
-        prompts = self.encoder.describe([Prompt(link, symbols) for link in links], candidates.surface)
+        prompts = self.encoder.describe([StreamSettings(candidates.surface, symbols, link) for link in links])
         forecast = tensor(clean) * self.encoder(tensor(candidates.features[:, :tokens]), prompts).sigmoid()
         # A long frame has many candidates, each slow to decode: it sends a random share of them.
         best = forecast.detach().cpu().numpy()

@@ -10,11 +10,9 @@ dimensions at once.
 """
 
 import math
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.fit import Beams, phasors
@@ -25,11 +23,11 @@ from shared.arrays import Flags, Floats, Integers
 CURVATURE_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
 FINE_GRID_BELOW_SYMBOLS = 32  # with few samples, a sidelobe on the grid can beat a peak off it
-CACHE_BYTES = 6 << 20  # holds the largest surface's tables for its longest frame
 SCRAMBLING_RAD = (scatter(MAX_SAMPLES) * (math.tau / 2**32)).astype(np.float32)
-# [7, MAX_SAMPLES]: sinusoids of mean square 1, nearly orthogonal over any prefix of 14 or more.
-CURVATURE_SEQUENCES = np.float32(2**0.5) * np.cos(
-    np.outer([0.83, 1.97, 2.71, 0.41, 1.21, 1.59, 2.33], np.arange(MAX_SAMPLES) + 0.5), dtype=np.float32
+# Sinusoids at these frequencies are nearly orthogonal over any prefix of 14 or more samples.
+SEQUENCE_FREQUENCIES_RAD = (0.83, 1.97, 2.71, 0.41, 1.21, 1.59, 2.33)
+CURVATURE_SEQUENCES = np.float32(2**0.5) * np.cos(  # [7, MAX_SAMPLES], of mean square 1
+    np.outer(SEQUENCE_FREQUENCIES_RAD, np.arange(MAX_SAMPLES) + 0.5), dtype=np.float32
 )
 
 
@@ -82,11 +80,6 @@ def _search(axes: list[Floats], terms: Floats, offset_rad: Floats | float) -> Se
     )
 
 
-def _size_bytes(tables: dict[str, Floats | Integers]) -> int:
-    return sum(table.nbytes for table in tables.values())
-
-
-@cached(LRUCache(CACHE_BYTES, _size_bytes), lock=Lock())
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
     aperture = aperture_of(shape)
@@ -108,23 +101,10 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
         "curvature_columns": curvatures.columns[0],  # its phase is known, so the real part is enough
     }
     floats = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
-    # The graphs of release 0.1.0 call these tables bend_*.
-    floats |= {f"bend_{name}": floats[f"curvature_{name}"] for name in Search._fields}
     return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}
-
-
-def beam_frame_bytes(elements: int) -> int:
-    """The most that one frame takes, with its tables."""
-    return 1000 * elements
 
 
 def _surface_terms(shape: tuple[int, int]) -> Floats:
     basis = aperture_of(shape).basis
     quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), basis.shape[1])
     return np.vstack([np.tile(basis, 2), quadrature])
-
-
-BEAM_TABLE_NAMES = (
-    "sample_terms", "surface_terms", "swapped_pairs",
-    *(f"{search}_{name}" for search in ("beam", "curvature", "bend") for name in Search._fields),
-)  # fmt: skip

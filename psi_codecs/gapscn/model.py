@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,20 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from psi_codecs.gapscn import codec as codecs
 from psi_codecs.gapscn import networks, rivals
 from psi_codecs.gapscn.attention import ATTENTIONS
 from psi_codecs.gapscn.config import PAPER_LINK, BitNetworkConfig
 from psi_codecs.layers import rate_mask
-from psi_codecs.model import EncodedBatch, Encoder, Graph, ModelRequest, PaperModel, Recipe, TrainingStep, torch_draw
-from psi_codecs.prompt_set import Prompt
-from shared.arrays import Floats, Integers, States
-from shared.choices import Size
+from psi_codecs.model import Encoder, Graph, ModelRequest, PaperModel, Recipe, Size, TrainingStep, torch_draw
+from shared.arrays import Floats, States
 from shared.errors import InputError
-from shared.link.channel import LinkModel
-from shared.link.frames import Header
+from shared.link.frames import StreamSettings
 from shared.models.bundle import Scope
 from shared.scores import Objective, decibels
-from shared.surface import Surface
 
 Network = Callable[[BitNetworkConfig], nn.Module]
 HALVINGS = {2: 1, 4: 2, 8: 3}
@@ -44,18 +41,9 @@ class BitEncoder(Encoder):
         latent = self.network(2 * bits[:, None] - 1)[:, 0]
         return rate_mask(latent, torch.full((len(bits),), self.config.symbols, device=bits.device))
 
-    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
-        return _BitBatch(self, states)
-
-
-@dataclass
-class _BitBatch(EncodedBatch):
-    encoder: BitEncoder
-    states: States
-
     @torch.inference_mode()
-    def latents(self, indices: Integers, symbols: int) -> Floats:
-        latent: Tensor = self.encoder(self.encoder.bits(self.states[indices]))
+    def encode(self, states: States, settings: StreamSettings) -> Floats:
+        latent: Tensor = self(self.bits(states))
         return latent.numpy()
 
 
@@ -101,7 +89,7 @@ class BitModel(PaperModel):
             raise InputError("the compression ratio must be 1/2, 1/4 or 1/8")
         return BitNetworkConfig.model_validate(
             {
-                "surface": request.one_surface(cls.name),
+                "surface": request.one_surface(cls.codec.name),
                 "halvings": HALVINGS[request.bits_per_symbol],
                 "filters": 64 if request.size == Size.PAPER else 16,
                 "objective": request.objective,
@@ -121,7 +109,7 @@ class BitModel(PaperModel):
         surface = self.config.surface
         return Scope(shape=surface.shape, bits=surface.bits, symbols=self.config.symbols)
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
+    def score(self, states: States, prompts: Sequence[StreamSettings], rng: np.random.Generator) -> TrainingStep:
         """The loss is the bits' mean squared error, and NMSE is taken on the bits, as in the paper."""
         bits = self.encoder.bits(states)
         draw = torch_draw([prompt.link for prompt in prompts], self.config.symbols, rng, bits.device)
@@ -134,7 +122,7 @@ class BitModel(PaperModel):
 
     def graphs(self) -> Iterator[Graph]:
         output = "phasors" if self.config.objective == Objective.GAIN else "phases_rad"
-        yield Graph(self.decoder, output, [Header("", self.config.surface, self.config.symbols, 0.01)])
+        yield Graph(self.decoder, [output], [StreamSettings(self.config.surface, self.config.symbols)])
 
 
 ENCODER_VARIANTS: dict[str, dict[str, Any]] = {
@@ -144,22 +132,25 @@ ENCODER_VARIANTS: dict[str, dict[str, Any]] = {
 
 
 class Gapscn(BitModel):
-    name, variants = "gapscn", ENCODER_VARIANTS
+    codec, variants = codecs.GapscnCodec, ENCODER_VARIANTS
     halves = networks.gapscn_encoder, networks.gapscn_decoder
 
 
 class SGapscn(BitModel):
-    name, variants = ("s-gapscn", ENCODER_VARIANTS | {"agsn": {"denoiser": "agsn"}, "no-jaamsn": {"denoiser": "none"}})
+    codec, variants = (
+        codecs.SGapscnCodec,
+        ENCODER_VARIANTS | {"agsn": {"denoiser": "agsn"}, "no-jaamsn": {"denoiser": "none"}},
+    )
     halves = networks.gapscn_encoder, networks.s_gapscn_decoder
 
 
 class Pscdn(BitModel):
-    name, halves = "pscdn", (rivals.pscdn_encoder, rivals.pscdn_decoder)
+    codec, halves = codecs.PscdnCodec, (rivals.pscdn_encoder, rivals.pscdn_decoder)
 
 
 class AttentionCsiNet(BitModel):
-    name, halves = "attention-csinet", (rivals.csinet_encoder, rivals.csinet_decoder)
+    codec, halves = codecs.AttentionCsiNetCodec, (rivals.csinet_encoder, rivals.csinet_decoder)
 
 
 class Saldr(BitModel):
-    name, halves = "saldr", (rivals.saldr_encoder, rivals.saldr_decoder)
+    codec, halves = codecs.SaldrCodec, (rivals.saldr_encoder, rivals.saldr_decoder)

@@ -32,7 +32,7 @@ class PackedDecoder(nn.Module):
         element_slots: Tensor,
         element_turns: Tensor,
     ) -> Tensor:
-        """Entries of `psi_codecs.decoder_inputs` -> phasors [2, M]."""
+        """Its codec's frame inputs and tables -> phasors [2, M]."""
         # Log-likelihoods of repeats add.
         matched, snr = (
             torch.zeros_like(each).scatter_add(0, symbol_slots, each) for each in matched_and_snr(received, reliability)

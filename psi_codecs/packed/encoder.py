@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from psi_codecs.model import Encoder, ForecastingBatch
+from psi_codecs.base import ForecastingBatch
+from psi_codecs.model import Encoder
 from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
 from psi_codecs.packed.trial import expected_agreement
 from shared.arrays import Floats, Integers, States
-from shared.link.channel import LinkModel
-from shared.link.frames import Header
+from shared.link.frames import StreamSettings
 from shared.scores import Objective
-from shared.surface import MAX_BITS, Surface
+from shared.surface import MAX_BITS
 
 # (elements, symbols) of each kind of group, from the fewest symbols per element to the most.
 KINDS = ((1, 0), *((elements, 1) for elements in range(8, 0, -1)), (1, 2), (1, 4), (1, 6), (1, 8))
@@ -38,46 +38,41 @@ class PackedEncoder(Encoder):
     def table(self) -> dict[str, Integers]:
         return {name: buffer.numpy() for name, buffer in self.named_buffers()}
 
-    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> ForecastingBatch:
-        return _PackedBatch(self, states, surface, link, objective)
+    def read(self, states: States, settings: StreamSettings) -> ForecastingBatch:
+        return _PackedBatch(self, states, settings)
 
 
 @lru_cache(maxsize=16)
-def _packing(encoder: PackedEncoder, header: Header) -> Packing:
-    return Packing(header, encoder.table)
+def _packing(encoder: PackedEncoder, settings: StreamSettings) -> Packing:
+    return Packing(settings, encoder.table)
 
 
 @lru_cache(maxsize=4096)
-def _expected_gain(encoder: PackedEncoder, header: Header, link: LinkModel) -> float:
+def _expected_gain(encoder: PackedEncoder, settings: StreamSettings) -> float:
     """The same for every map. Symbols left over for repeats, which only help, are not counted."""
     total = sum(
-        elements * expected_agreement(design, header.surface.bits, header.objective, link)
-        for design, elements in best_mix(header, encoder.table)
+        elements * expected_agreement(design, settings.surface.bits, settings.objective, settings.link)
+        for design, elements in best_mix(settings, encoder.table)
         if elements
     )
-    return max(total / header.surface.elements, 0) ** 2
+    return max(total / settings.surface.elements, 0) ** 2
 
 
 @dataclass
 class _PackedBatch(ForecastingBatch):
     encoder: PackedEncoder
     states: States
-    surface: Surface
-    link: LinkModel
-    objective: str
+    settings: StreamSettings
 
     def latents(self, indices: Integers, symbols: int) -> Floats:
-        return _packing(self.encoder, self._header(symbols)).encode(self.states[indices])
+        return _packing(self.encoder, self.settings.at(symbols)).encode(self.states[indices])
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        gains = [_expected_gain(self.encoder, self._header(length), self.link) for length in lengths]
+        gains = [_expected_gain(self.encoder, self.settings.at(length)) for length in lengths]
         return np.tile(gains, (len(indices), 1))
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
-        capacity_nats = math.log1p(1 / self.link.noise_power) / 2
-        nats = capacity_nats * np.array(lengths) / self.surface.elements
-        return np.tile(nats * (2 if self.surface.bits == 1 else 1), (len(indices), 1))
-
-    def _header(self, symbols: int) -> Header:
-        return Header("", self.surface, symbols, self.link.noise_power, self.objective)
+        surface, capacity_nats = self.settings.surface, math.log1p(1 / self.settings.link.noise_power) / 2
+        nats = capacity_nats * np.array(lengths) / surface.elements
+        return np.tile(nats * (2 if surface.bits == 1 else 1), (len(indices), 1))

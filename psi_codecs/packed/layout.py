@@ -10,25 +10,23 @@ Elements travel in groups. A design is a Shannon-Kotel'nikov mapping, which take
 - one element in several symbols: points on circles that turn at different speeds.
 
 A frame mixes two designs, to use as many of its symbols as it can. Which two follows from the
-header alone, through a table of each design's error that was searched once and is in the bundle.
+sender's settings alone, through a table of each design's error that was searched once and is in the bundle.
+The noise that the receiver measures plays no part in it.
 """
 
-import io
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from psi_codecs.scatter import scatter, scattered_order
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import MAX_SNR_DB, MIN_SNR_DB
-from shared.link.frames import Header
+from shared.link.frames import StreamSettings
 from shared.scores import Objective
 
 TABLE_FILE = "designs.npz"
@@ -39,10 +37,6 @@ TABLE_SNRS_DB = np.arange(MIN_SNR_DB, MAX_SNR_DB + 1, SNR_STEP_DB)
 CELL_LIMITS = (256, 64)
 MAX_ELEMENTS_FOR_FINE_CELLS = 4096
 HORSESHOE_CENTRE = 0.04
-PACKING_TABLE_NAMES = (
-    "element_slots", "element_turns", "symbol_slots",
-    *(f"{part}_{name}" for part in ("first", "second") for name in ("symbols", "scorer", "priors", "moments")),
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -147,25 +141,25 @@ class Part(NamedTuple):
 
 
 class Packing:
-    """The layout of one header's frames. `table` is the content of a bundle's designs.npz."""
+    """The layout of one stream's frames. `table` is the content of a bundle's designs.npz."""
 
-    def __init__(self, header: Header, table: Mapping[str, Integers]) -> None:
-        surface = header.surface
-        (first, split), (second, _) = best_mix(header, table)
+    def __init__(self, settings: StreamSettings, table: Mapping[str, Integers]) -> None:
+        surface = settings.surface
+        (first, split), (second, _) = best_mix(settings, table)
         order = scattered_order(surface.elements)  # so that errors form no beam
         self.parts, self.used_symbols = [], 0
         for design, elements in ((first, order[:split]), (second, order[split:])):
             groups = math.ceil(len(elements) / design.elements)
             padded = np.pad(elements, (0, groups * design.elements - len(elements)), constant_values=-1)
             symbols = self.used_symbols + np.arange(groups * design.symbols).reshape(design.symbols, groups).T
-            codebook = Codebook(design, surface.bits, header.objective)
+            codebook = Codebook(design, surface.bits, settings.objective)
             self.parts.append(Part(codebook, padded.reshape(groups, design.elements), symbols))
             self.used_symbols += symbols.size
         # For gain, each state is turned by a fixed amount, so that any map's digits are equally
         # likely: a constant map then takes no more power, and fares no worse, than a random one.
-        turns = scatter(surface.elements, stream=1) % surface.levels * (header.objective == Objective.GAIN)
+        turns = scatter(surface.elements, stream=1) % surface.levels * (settings.objective == Objective.GAIN)
         self._turns, self._surface = turns.astype(np.uint8), surface
-        self._symbol_slots = np.arange(header.symbols) % max(self.used_symbols, 1)
+        self._symbol_slots = np.arange(settings.symbols) % max(self.used_symbols, 1)
 
     def encode(self, states: States) -> Floats:
         """Maps [N, H, W] -> symbols [N, k]. Those left over repeat the frame's start."""
@@ -198,12 +192,12 @@ def table_design(table: Mapping[str, Integers], index: int) -> Design:
     return Design(levels, speeds, int(table["span_percent"][index]) / 100, bool(table["horseshoe"][index]))
 
 
-def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Design, int], tuple[Design, int]]:
+def best_mix(settings: StreamSettings, table: Mapping[str, Integers]) -> tuple[tuple[Design, int], tuple[Design, int]]:
     """Two designs, and how many elements each carries, with the least error in all. Only integers decide."""
-    surface, elements = header.surface, header.surface.elements
-    snr_step = math.floor((-10 * math.log10(header.noise_power) - MIN_SNR_DB - STEP_OFFSET_DB) / SNR_STEP_DB + 0.5)
+    surface, elements = settings.surface, settings.surface.elements
+    snr_step = math.floor((settings.link.snr_db - MIN_SNR_DB - STEP_OFFSET_DB) / SNR_STEP_DB + 0.5)
     at = (
-        list(Objective).index(Objective(header.objective)),
+        list(Objective).index(Objective(settings.objective)),
         int(elements > MAX_ELEMENTS_FOR_FINE_CELLS),
         surface.bits - 1,
         min(max(snr_step, 0), len(TABLE_SNRS_DB) - 1),
@@ -216,32 +210,12 @@ def best_mix(header: Header, table: Mapping[str, Integers]) -> tuple[tuple[Desig
     mixes: list[tuple[int, int, int, tuple[Design, int], tuple[Design, int]]] = []
     # The options run from the fewest symbols per element to the most.
     for (first, size_a, symbols_a, cost_a), (second, size_b, symbols_b, cost_b) in itertools.combinations(options, 2):
-        spare = header.symbols * size_a - elements * symbols_a
+        spare = settings.symbols * size_a - elements * symbols_a
         most = min(spare // (symbols_b * size_a - symbols_a * size_b), elements // size_b)
         for groups in range(most, max(most - size_a, -1), -1):
             rest = elements - groups * size_b
-            if groups * symbols_b + -(-rest // size_a) * symbols_a <= header.symbols:
+            if groups * symbols_b + -(-rest // size_a) * symbols_a <= settings.symbols:
                 cost = rest * cost_a + groups * size_b * cost_b
                 mixes.append((cost, -groups * symbols_b, len(mixes), (first, rest), (second, elements - rest)))
                 break
     return min(mixes)[3:]
-
-
-@cached(LRUCache(2), key=lambda header, read: header, lock=Lock())
-def packing_of(header: Header, read: Callable[[str], bytes]) -> Packing:
-    """The layout for the model that `header` names, whose files `read` gives."""
-    return Packing(header, _table(header.model_id, read))
-
-
-def packed_frame_bytes(header: Header, read: Callable[[str], bytes]) -> int:
-    """The most that one frame takes, with its tables. The decoder holds two scores for every cell of every group."""
-    mix = best_mix(header, _table(header.model_id, read))
-    scores = sum(2 * math.ceil(count / design.elements) * design.cells for design, count in mix)
-    members = sum(design.cells * design.elements * header.surface.levels for design, _ in mix)
-    return 4 * scores + 9 * members + 50 * header.symbols + 150 * header.surface.elements
-
-
-@cached(LRUCache(2), key=lambda model_id, read: model_id, lock=Lock())
-def _table(model_id: str, read: Callable[[str], bytes]) -> dict[str, Integers]:
-    with np.load(io.BytesIO(read(TABLE_FILE))) as table:
-        return dict(table)

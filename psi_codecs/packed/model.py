@@ -1,4 +1,4 @@
-"""The packed codec as a whole: how its designs are searched for, and its export."""
+"""How the packed codec's designs are searched for, and its decoder exported."""
 
 import io
 import itertools
@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from psi_codecs.model import Graph, ModelRequest, SearchedModel
+from psi_codecs.packed.codec import PackedCodec
 from psi_codecs.packed.decoder import PackedDecoder
 from psi_codecs.packed.encoder import KINDS, PackedEncoder
 from psi_codecs.packed.layout import CELL_LIMITS, TABLE_FILE, TABLE_SNRS_DB, Design
 from psi_codecs.packed.trial import Trial
 from shared.link.channel import Channel, LinkModel
-from shared.link.frames import Header
+from shared.link.frames import StreamSettings
 from shared.scores import Objective
 from shared.surface import MAX_BITS, Surface
 
@@ -26,9 +27,8 @@ class PackedConfig(BaseModel, frozen=True):
 
 
 class PackedModel(SearchedModel):
-    name = "packed"
+    codec = PackedCodec
     Config = PackedConfig
-    auto_objectives = frozenset(Objective)
     config: PackedConfig
     encoder: PackedEncoder
 
@@ -66,21 +66,21 @@ class PackedModel(SearchedModel):
             table["span_percent"][number] = round(100 * design.span)
             table["horseshoe"][number] = design.horseshoe
 
-    def tables(self) -> dict[str, bytes]:
+    def files(self) -> dict[str, bytes]:
         content = io.BytesIO()
         np.savez_compressed(content, allow_pickle=False, **self.encoder.table)
         return {TABLE_FILE: content.getvalue()}
 
     def graphs(self) -> Iterator[Graph]:
         examples = [
-            Header("", Surface(16, 16, 4), 640, 0.03),
-            Header("", Surface(4, 4, 8), 7, 0.01, Objective.NMSE),
-            Header("", Surface(5, 7, 1), 3, 0.1),
+            StreamSettings(Surface(16, 16, 4), 640),
+            StreamSettings(Surface(4, 4, 8), 7, objective=Objective.NMSE),
+            StreamSettings(Surface(5, 7, 1), 3),
         ]
         ranks = {"symbols": 2, "scorer": 2, "priors": 1, "moments": 2}
         axes = {f"{part}_{name}": range(rank) for part in ("first", "second") for name, rank in ranks.items()}
         vectors = ("received", "reliability", "symbol_slots", "element_slots", "element_turns")
-        yield Graph(PackedDecoder(), "phasors", examples, axes | dict.fromkeys(vectors, range(1)))
+        yield Graph(PackedDecoder(), ["phasors"], examples, axes | dict.fromkeys(vectors, range(1)))
 
 
 def _cost(trial: Trial, snr_db: float, objective: str) -> int:

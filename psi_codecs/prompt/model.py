@@ -5,7 +5,6 @@ One model fits one surface shape. Equation numbers are the paper's.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -15,13 +14,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
-from psi_codecs.model import EncodedBatch, Encoder, Graph, ModelRequest, PaperModel, Recipe, TrainingStep, torch_draw
-from psi_codecs.prompt_set import Prompt, PromptSet
-from shared.arrays import Floats, Integers, States
-from shared.choices import Size
+from psi_codecs.model import (
+    Encoder,
+    Graph,
+    ModelRequest,
+    PaperModel,
+    Recipe,
+    Size,
+    TrainingStep,
+    torch_draw,
+)
+from psi_codecs.prompt.codec import PromptCodec
+from psi_codecs.prompt_set import PromptSet
+from shared.arrays import Floats, States
 from shared.errors import InputError
-from shared.link.channel import Channel, LinkModel
-from shared.link.frames import Header
+from shared.link.channel import Channel
+from shared.link.frames import StreamSettings
 from shared.link.rate import alpha
 from shared.models.bundle import Scope
 from shared.scores import Objective, decibels
@@ -110,7 +118,7 @@ class PromptEncoder(Encoder):
         self.head = nn.Linear(widths.vit, math.ceil((config.surface.elements - widths.summary) / tokens))
         self.summary = nn.Linear(widths.vit, widths.summary) if widths.summary else None
 
-    def forward(self, phases_rad: Tensor, prompts: Sequence[Prompt]) -> Tensor:
+    def forward(self, phases_rad: Tensor, prompts: Sequence[StreamSettings]) -> Tensor:
         """Phases [N, H, W] and N prompts -> masked latents [N, D], where D = M."""
         side, hidden = self.describe(prompts), self._planes(phases_rad)
         modulations = self.film(side) if self.film else ()
@@ -129,14 +137,17 @@ class PromptEncoder(Encoder):
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=latent.device)
         return rate_mask(latent, symbols)
 
-    def read(self, states: States, surface: Surface, link: LinkModel, objective: str) -> EncodedBatch:
-        return _PromptBatch(self, torch.from_numpy(surface.phases_rad(states)).to(self.position), link)
+    @torch.inference_mode()
+    def encode(self, states: States, settings: StreamSettings) -> Floats:
+        phases_rad = torch.from_numpy(settings.surface.phases_rad(states)).to(self.position)
+        latent: Tensor = self(phases_rad, [settings] * len(states))
+        return latent[:, : settings.symbols].float().numpy()
 
-    def describe(self, prompts: Sequence[Prompt]) -> Tensor:
+    def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:
         """[N, PROMPT_SIZE]"""
         return self.position.new_tensor([self._describe(prompt) for prompt in prompts])
 
-    def _describe(self, prompt: Prompt) -> list[float]:
+    def _describe(self, prompt: StreamSettings) -> list[float]:
         """s = [SNR, r, channel]. An SNR beyond the trained range is read as the nearest end of it."""
         low_db, high_db = self.config.prompts.snr_db
         snr_db = min(max(prompt.link.snr_db, low_db), high_db)
@@ -152,18 +163,6 @@ class PromptEncoder(Encoder):
             planes = (phases_rad[:, None] - math.pi) / UNIFORM_PHASE_SPREAD_RAD
         (rows, cols), (down, across) = self.config.surface.shape, self.config.patch
         return functional.pad(planes, (0, -cols % across, 0, -rows % down))
-
-
-@dataclass
-class _PromptBatch(EncodedBatch):
-    encoder: PromptEncoder
-    phases_rad: Tensor
-    link: LinkModel
-
-    @torch.inference_mode()
-    def latents(self, indices: Integers, symbols: int) -> Floats:
-        latent: Tensor = self.encoder(self.phases_rad[indices], [Prompt(self.link, symbols)] * len(indices))
-        return latent[:, :symbols].float().numpy()
 
 
 class PromptDecoder(nn.Module):
@@ -220,7 +219,7 @@ class PromptDecoder(nn.Module):
 
 
 class PromptModel(PaperModel):
-    name = "prompt"
+    codec = PromptCodec
     Config = PromptConfig
     variants: ClassVar[dict[str, dict[str, Any]]] = {
         "no-prompt": {"film": False, "soft": False},
@@ -239,7 +238,7 @@ class PromptModel(PaperModel):
 
     @classmethod
     def configure(cls, request: ModelRequest) -> PromptConfig:
-        surface = request.one_surface(cls.name)
+        surface = request.one_surface(cls.codec.name)
         if max(request.prompts.get("rates", [1])) > 1:
             raise InputError("the prompt codec's rates stop at 1")
         return PromptConfig(
@@ -259,7 +258,7 @@ class PromptModel(PaperModel):
     def learning_rate_scale(self, parameter: str) -> float:
         return 0.2 if parameter == "decoder.expand.weight" else 1.0
 
-    def score(self, states: States, prompts: Sequence[Prompt], rng: np.random.Generator) -> TrainingStep:
+    def score(self, states: States, prompts: Sequence[StreamSettings], rng: np.random.Generator) -> TrainingStep:
         """Algorithm 2, lines 6 to 11."""
         surface = self.config.surface
         phases_rad = torch.from_numpy(surface.phases_rad(states)).to(self.encoder.position)
@@ -286,8 +285,8 @@ class PromptModel(PaperModel):
         surface = self.config.surface
         yield Graph(
             self.decoder,
-            output="phasors" if self.config.objective == Objective.GAIN else "phases_rad",
-            examples=[Header("", surface, k, 0.03) for k in (surface.elements // 2, surface.elements)],
+            outputs=["phasors" if self.config.objective == Objective.GAIN else "phases_rad"],
+            examples=[StreamSettings(surface, k) for k in (surface.elements // 2, surface.elements)],
         )
 
 

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from irs_decoder.onnx_graph import OnnxGraph
-from psi_codecs.model import ModelRequest
+from psi_codecs.model import ModelRequest, Size
 from psi_codecs.prompt.model import PromptModel
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
-from psilink.lab.export import example_frames, export_graph, torch_inputs
-from shared.choices import Size
-from shared.link.channel import LinkModel
+from psilink.lab.export import bound_graph, example_frames, export_graph, torch_inputs
 from shared.options import SendOptions
 from shared.scores import Objective
 from shared.surface import Surface
@@ -34,18 +30,17 @@ def time_codecs(workload: Workload, count: int) -> dict[str, Latency]:
     paper = PromptModel(PromptModel.configure(ModelRequest(PAPER_SURFACE, Size.PAPER, Objective.NMSE))).eval()
     graph = next(paper.graphs())
     frame = example_frames(paper, graph.examples[0], 1)[0]
-    in_onnx = OnnxGraph(export_graph(paper, graph), paper.tables().__getitem__).bind(frame.header)
+    in_onnx = bound_graph(paper, export_graph(paper, graph), frame.settings)
     tensors = torch_inputs(paper, graph, frame)
     shipped = Workload((), "uniform", PAPER_SURFACE, SendOptions(codec="prompt", symbols=PAPER_SYMBOLS, seed=0))
 
     def paper_encoder(number: int) -> object:
-        batch = paper.encoder.read(shipped.one_map(number), PAPER_SURFACE, LinkModel(), Objective.NMSE)
-        return batch.latents(np.arange(1), PAPER_SYMBOLS)
+        return paper.encoder.encode(shipped.one_map(number), frame.settings)
 
     decoders: dict[str, Call] = {
         "decoder": workload.decode,
         "decoder_prompt_4x4": shipped.decode,
-        "decoder_paper_onnx": lambda number: in_onnx.decode(frame),
+        "decoder_paper_onnx": lambda number: in_onnx.decode(paper.codec.frame_inputs(frame)),
         "decoder_paper_torch": lambda number: graph.module(**tensors),
     }
     encoders: dict[str, Call] = {

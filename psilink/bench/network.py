@@ -8,18 +8,20 @@ from pathlib import Path
 
 import grpc
 
-from bs_encoder.courier import Courier
 from bs_encoder.irs_connection import IrsConnection
+from irs_decoder.runtime import Runtime
+from psi_codecs.registry import Codecs
 from psilink.bench import echo
 from psilink.bench.timing import Call, Latency, time_together
 from psilink.bench.workload import Workload
 from psilink.client import Client
 from psilink.testbed import Child, free_ports, model_options, node, wait_until_ready
 from shared.errors import InputError
-from shared.models.catalog import Catalog
+from shared.link.frames import Answer, Frame
+from shared.link.outcomes import NotApplied, Outcome
 from shared.serving.addresses import LOOPBACK, address
 from shared.serving.rpc.frame_messages import frame_message
-from shared.serving.rpc.transport import LockStep, open_channel
+from shared.serving.rpc.transport import Duplex, open_channel
 from shared.serving.tls import Tls
 
 
@@ -45,7 +47,7 @@ def connected(targets: Targets) -> Iterator[tuple[IrsConnection, Client]]:
             child = stack.enter_context(node("irs", free_ports(2), *options))
             wait_until_ready(child)
             irs = child.target
-        connection = IrsConnection(irs, Catalog(targets.models).labels_by_id(), Tls.optional(targets.tls))
+        connection = IrsConnection(irs, Codecs(Runtime(), targets.models).labels_by_id(), Tls.optional(targets.tls))
         stack.enter_context(closing(connection.start()))
         if connection.status().physical and not targets.move_surface:
             raise InputError(f"the IRS at {irs} drives a physical surface: give --move-surface to time it all the same")
@@ -58,12 +60,16 @@ def connected(targets: Targets) -> Iterator[tuple[IrsConnection, Client]]:
         yield connection, stack.enter_context(Client(bs, targets.tls))
 
 
+def round_trip(connection: IrsConnection, frame: Frame) -> Answer:
+    connection.put(frame, follows=False)
+    return connection.get()
+
+
 def time_nodes(
     workload: Workload, connection: IrsConnection, client: Client, count: int
 ) -> tuple[dict[str, Latency], float]:
     """One call at a time; and the maps a second of a streamed file."""
     surface, options, (port,) = workload.surface, workload.options, free_ports(1)
-    courier = Courier(connection.apply, surface, options, 0)
     with (
         Child("echo server", echo.__name__, [port], address(LOOPBACK, port)) as server,
         open_channel(server.target) as channel,
@@ -72,10 +78,20 @@ def time_nodes(
         unary: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{echo.SERVICE}/Unary")
         streaming: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{echo.SERVICE}/Stream")
         payload = frame_message(workload.one_frame(0), 1, 1).SerializeToString()
-        with closing(LockStep[bytes, bytes](streaming)) as stream:
+        with closing(Duplex[bytes, bytes](streaming)) as stream:
+
+            def echo_on_stream() -> bytes:
+                stream.put(payload)
+                return stream.get()
+
+            def to_irs(number: int) -> None:
+                answer = round_trip(connection, workload.one_frame(number))
+                if answer.outcome not in (Outcome.APPLIED, Outcome.LATE):
+                    raise NotApplied(answer.outcome, answer.detail)
+
             calls: dict[str, Call] = {
-                "echo_stream": lambda number: stream.exchange(payload),
-                "irs_round_trip": lambda number: courier.carry(workload.one_frame(number), number, 1),
+                "echo_stream": lambda number: echo_on_stream(),
+                "irs_round_trip": to_irs,
                 "echo_unary": lambda number: unary(payload),
                 "whole_path": lambda number: client.deliver(workload.one_map(number), surface, options, number),
             }

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from bs_encoder.irs_connection import IrsConnection
-from psi_codecs.packets.compressor import compress
+from psilink.bench.network import round_trip
 from psilink.bench.workload import Workload
-from shared.link.frames import AnyFrame
-from shared.link.outcomes import NotApplied, Outcome
-from shared.options import SendOptions
+from shared.link.frames import Frame
+from shared.options import DIGITAL_CHANNEL, SendOptions
 from shared.surface import Surface
 
 # (surface, codec, symbols, frames in a row). The large ones are slow, so they come less often.
@@ -34,22 +33,16 @@ SAMPLES = 20
 
 
 def run_soak(connection: IrsConnection, models: Sequence[Path], count: int) -> dict[str, Any]:
-    round_of_frames: list[tuple[AnyFrame, Surface]] = []
+    frames: list[Frame] = []
     for surface, codec, symbols, run in MIX:
-        workload = Workload(
-            models, "multipath", surface, SendOptions(codec=codec, symbols=symbols, seed=0), min(run, 16)
-        )
-        round_of_frames += [(workload.one_frame(number), surface) for number in range(run)]
-        round_of_frames.append(
-            (compress(workload.one_map(0), surface, None if surface.elements < 4000 else 1)[0], surface)
-        )
+        options = SendOptions(codec=codec, symbols=symbols, seed=0)
+        workload = Workload(models, "multipath", surface, options, min(run, 16))
+        frames += [workload.one_frame(number) for number in range(run)]
+        packets = SendOptions(channel=DIGITAL_CHANNEL, lossless=surface.elements < 4000)
+        frames += Workload(models, "multipath", surface, packets, 1).frames
     before, outcomes, memory_mib = Counter(connection.status().frames), Counter[str](), []
     for number in range(count):
-        try:
-            connection.apply(*round_of_frames[number % len(round_of_frames)])
-            outcomes[Outcome.APPLIED] += 1
-        except NotApplied as error:
-            outcomes[error.outcome] += 1
+        outcomes[round_trip(connection, frames[number % len(frames)]).outcome] += 1
         if (number + 1) % max(count // SAMPLES, 1) == 0:
             memory_mib.append(round(connection.status().memory_mib, 1))
     status, half = connection.status(), len(memory_mib) // 2

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from bs_encoder.courier import Courier
-from bs_encoder.plan import make_plan
-from bs_encoder.station import BaseStation
-from bs_encoder.transmission import Transmission
-from irs_decoder.runtime import Decoders
+from bs_encoder.menu import menu_for
+from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
 from psilink.bench.timing import Call
+from psilink.simulator import Simulator
 from shared.arrays import States
 from shared.delivery import MAX_REQUEST_ELEMENTS
-from shared.link.frames import Ack, AnyFrame, Frame
+from shared.link.channel import keyed_draw
+from shared.link.frames import Frame
+from shared.link.interface import Transmission
 from shared.maps.scenarios import generate
-from shared.models.catalog import Catalog
 from shared.options import SendOptions
 from shared.surface import Surface
 
@@ -26,13 +25,10 @@ class Workload:
     def __init__(
         self, models: Sequence[Path], scenario: str, surface: Surface, options: SendOptions, count: int = MAX_MAPS
     ) -> None:
-        self.catalog, self.surface, self.options = Catalog(models), surface, options
+        self.surface, self.options, self._simulator = surface, options, Simulator(models)
         count = min(count, MAX_REQUEST_ELEMENTS // surface.elements)
         self.maps = generate(scenario, count, surface, np.random.default_rng(0))
-        self.frames: list[Frame] = []
-        self._decoders = Decoders(self.catalog)
-        self._station = BaseStation(self.catalog, self._decoders.decode)
-        self._station.send(self.maps, make_plan(self.catalog, surface, options), self._record)
+        self.frames = [self._received(each) for each in self._encode(self.maps, options, 0)]
 
     def one_map(self, number: int) -> States:
         """[1, H, W]"""
@@ -43,19 +39,21 @@ class Workload:
 
     def decode(self, number: int) -> object:
         """From a frame's symbols to states."""
-        return self._decoders.decode(self.one_frame(number))
+        frame = self.one_frame(number)
+        return self._simulator.codecs.by_id[frame.codec_id].decode_frame(frame)
 
     def encoder(self, options: SendOptions) -> Call:
         """From one map's states to its symbols, with whatever choice of codec and length `options` leave."""
+        return lambda number: self._encode(self.one_map(number), options, number)
 
-        def encode(number: int) -> object:
-            plan = make_plan(self.catalog, self.surface, options)
-            offers = self._station.offers(self.one_map(number), plan)
-            return Transmission(offers, plan, Courier(self._record, self.surface, options, 0)).encode(np.arange(1))
+    def _encode(self, states: States, options: SendOptions, first_index: int) -> list[Transmission]:
+        menu = menu_for(self._simulator.codecs, self.surface, options)
+        request = Request(states, self.surface, options, menu, first_index)
+        pipeline = Pipeline(request, EncoderSessions(), self._simulator.irs)
+        attempts = pipeline.encode(pipeline.read(0, len(states)), 0, np.arange(len(states)))
+        return [attempt.transmission for attempt in attempts]
 
-        return encode
-
-    def _record(self, frame: AnyFrame, surface: Surface) -> Ack:
-        assert isinstance(frame, Frame)
-        self.frames.append(frame)
-        return Ack(self._decoders.decode(frame), 0.0)
+    def _received(self, sent: Transmission) -> Frame:
+        draw = keyed_draw(self.options.link, len(sent.symbols), [(0, sent.map_index, 1)])
+        received = sent.symbols if self.options.digital else draw.receive(sent.symbols)[0]
+        return Frame(sent.codec_id, sent.settings.for_irs(), received, draw.reliability[0])

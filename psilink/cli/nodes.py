@@ -35,6 +35,7 @@ def irs(
     port: Port = IRS_PORT,
     http_port: HttpPort = None,
     models: opt.Models = None,
+    codecs: opt.OwnCodecs = None,
     latency_budget_ms: LatencyBudget = 20,
     memory_budget_mib: MemoryBudget = 128,
     tls: opt.TlsFolder = None,
@@ -48,10 +49,12 @@ def irs(
     use_one_heap()
     listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
     from irs_decoder.drivers.registry import make_driver
+    from irs_decoder.runtime import Runtime
     from irs_decoder.service import serve
-    from shared.models.catalog import Catalog
+    from psi_codecs.registry import Codecs
 
-    serve(Catalog(models or ()), make_driver(surface), Budgets(latency_budget_ms, memory_budget_mib), listening)
+    budgets, runtime = Budgets(latency_budget_ms, memory_budget_mib), Runtime(memory_budget_mib)
+    serve(Codecs(runtime, models or (), codecs or ()), runtime, make_driver(surface), budgets, listening)
 
 
 def bs(
@@ -65,6 +68,7 @@ def bs(
     port: Port = BS_PORT,
     http_port: HttpPort = None,
     models: opt.Models = None,
+    codecs: opt.OwnCodecs = None,
     tls: opt.TlsFolder = None,
     insecure: Insecure = False,
     http_names: HttpNames = None,
@@ -76,13 +80,12 @@ def bs(
     if len(set(targets.values())) < len(named):
         raise InputError("each --irs needs a name and an address of its own")
     from bs_encoder.service import serve
-    from irs_decoder.runtime import Decoders
+    from irs_decoder.runtime import Runtime
     from psi_codecs.cpu import use_threads
-    from shared.models.catalog import Catalog
+    from psi_codecs.registry import Codecs
 
     use_threads()
-    catalog = Catalog(models or ())
-    serve(catalog, Decoders(catalog).decode, targets, listening)
+    serve(Codecs(Runtime(), models or (), codecs or ()), targets, listening)
 
 
 def up(
@@ -94,28 +97,31 @@ def up(
         Option(envvar="PSILINK_SURFACE", metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes."),
     ] = None,
     models: opt.Models = None,
+    codecs: opt.OwnCodecs = None,
     latency_budget_ms: LatencyBudget = 20,
     memory_budget_mib: MemoryBudget = 128,
 ) -> None:
     """Run both nodes on loopback until Ctrl-C."""
     from irs_decoder.budgets import Budgets
     from irs_decoder.drivers.registry import make_driver
-    from psilink.testbed import running_nodes
-    from shared.models.catalog import Catalog
+    from irs_decoder.runtime import Runtime
+    from psi_codecs.registry import Codecs
+    from psilink.testbed import model_options, running_nodes
 
     named = [each.rpartition("=") for each in surface or ["irs=virtual"]]
     drivers = {name or f"irs{number}": driver for number, (name, _, driver) in enumerate(named, start=1)}
     if len(drivers) < len(named):
         raise InputError("each --surface needs a name of its own")
     # Bad input is refused here, once, and not by each node.
-    Catalog(models or ())
+    Codecs(Runtime(), models or (), codecs or ())
     Budgets(latency_budget_ms, memory_budget_mib)
     for driver in drivers.values():
         make_driver(driver).close()
     budgets = ["--latency-budget-ms", latency_budget_ms, "--memory-budget-mib", memory_budget_mib]
+    own = [*model_options(models or ()), *(f"--codec={name}" for name in codecs or ())]
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
-    with suppress(KeyboardInterrupt), running_nodes(ports, models or (), budgets, drivers) as nodes:
+    with suppress(KeyboardInterrupt), running_nodes(ports, own, budgets, drivers) as nodes:
         note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{LOOPBACK}:{port + 1}/")
         while True:
             time.sleep(0.2)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser or nearfield."
 FILE_HELP = "Maps: .npy, .npz, .mat, .json, CSV or text, or OpenSourceRIS hex lines."
-CODEC_HELP = "auto, beam, packed or prompt. Default: your own model if one fits, else auto."
+CODEC_HELP = "auto, beam, packed, prompt or your own. Default: your own model if one fits, else auto."
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
 Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg, pi, turn or phasor.")]
@@ -34,6 +34,10 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Models = Annotated[
     list[Path] | None,
     Option("--model", envvar="PSILINK_MODEL", help="A model bundle, or a folder of them; repeatable."),
+]
+OwnCodecs = Annotated[
+    list[str] | None,
+    Option("--codec", envvar="PSILINK_CODEC", help="A codec of your own: module:Class, or its name; repeatable."),
 ]
 
 

@@ -67,7 +67,7 @@ def send_or_simulate(
     if out:
         check_map_output(out, maps.surface)
         opt.check_not_input(out, file)
-    sender = _sender(context.info_name == "simulate", bs, tls, models or [])
+    sender = _sender(context.info_name == "simulate", bs, tls, models or [], codec)
     with progress_bar() as bar:
         task = bar.add_task("sending", total=len(maps.states))
         delivery = sender.deliver(maps.states, maps.surface, options, on_batch=lambda count: bar.advance(task, count))
@@ -87,13 +87,14 @@ def send_or_simulate(
         raise typer.Exit(TARGET_MISSED)
 
 
-def _sender(simulated: bool, bs: str, tls: Path | None, models: list[Path]) -> "Sender":
+def _sender(simulated: bool, bs: str, tls: Path | None, models: list[Path], codec: str | None) -> "Sender":
     if simulated:
         from psi_codecs.cpu import use_threads
         from psilink.simulator import Simulator
+        from shared.options import AUTO_CODEC
 
         use_threads()
-        return Simulator(models)
+        return Simulator(models, [codec] if codec and codec != AUTO_CODEC else [])
     if models:
         raise InputError("the nodes hold the models: give --model to `psilink up`, or use `psilink simulate`")
     from psilink.client import Client

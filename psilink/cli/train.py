@@ -54,13 +54,13 @@ def train(
     import torch
 
     from psi_codecs.cpu import flushing_denormals, use_threads
-    from psi_codecs.model import LearnedModel, ModelRequest, Recipe, SearchedModel
-    from psi_codecs.registry import codec_class
+    from psi_codecs.model import LearnedModel, ModelRequest, Recipe, SearchedModel, Size
+    from psi_codecs.registry import model_class
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
     from psilink.lab.results import this_command
     from psilink.lab.training import Trainer, usable_device
-    from shared.choices import Size, choose
+    from shared.choices import choose
     from shared.files import make_folder
     from shared.models.bundle import MANIFEST_FILE
     from shared.scores import Objective
@@ -68,7 +68,7 @@ def train(
     checkpoint = out / CHECKPOINT_FILE
     if (out / MANIFEST_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already holds a model: choose another --out, or remove it")
-    kind = codec_class(codec)
+    kind = model_class(codec)
     if kind.fits_any_surface and not (file or scenario or shape or bits):
         scenario = "mixed"
     source = _source(opt.read_maps(file, bits, unit, shape, order, var) if file else None, scenario, shape, bits)
@@ -103,7 +103,7 @@ def train(
     bundle = write_bundle(model, out, this_command(), record)
     if not keep_checkpoint:
         checkpoint.unlink(missing_ok=True)
-    note(f"wrote {bundle.label} ({bundle.id}) to {out}")
+    note(f"wrote {bundle.label} ({bundle.digest}) to {out}")
 
 
 def _source(maps: "Maps | None", scenario: str | None, shape: str | None, bits: int | None) -> "MapSource":

@@ -1,4 +1,4 @@
-"""A trained codec to a bundle, with each ONNX graph checked against torch."""
+"""A trained model to a bundle, with each ONNX graph checked against torch."""
 
 import inspect
 import logging
@@ -12,11 +12,10 @@ import safetensors.torch
 import torch
 from onnxscript import opset20
 
-from irs_decoder.onnx_graph import OnnxGraph
-from psi_codecs.decoder_inputs import PER_FRAME, stream_inputs
+from irs_decoder.onnx_graph import BoundGraph, OnnxGraph
 from psi_codecs.model import Graph, Model
-from shared.link.channel import LinkModel, keyed_draw
-from shared.link.frames import Frame, Header
+from shared.link.channel import random_draw
+from shared.link.frames import Frame, StreamSettings
 from shared.maps.scenarios import generate
 from shared.models.bundle import ENCODER_FILE, Bundle, DecoderFile
 
@@ -24,53 +23,55 @@ CHECKED_FRAMES = 8
 TOLERANCE = 2e-3  # relative to the output's largest value
 
 
-def write_bundle(codec: Model, folder: Path, command: str, training: dict[str, Any]) -> Bundle:
-    codec = codec.cpu().eval()
-    weights = {name: value.contiguous() for name, value in codec.encoder.state_dict().items()}
+def write_bundle(model: Model, folder: Path, command: str, training: dict[str, Any]) -> Bundle:
+    model = model.cpu().eval()
+    weights = {name: value.contiguous() for name, value in model.encoder.state_dict().items()}
     files = {ENCODER_FILE: safetensors.torch.save(weights)}
     decoders = []
-    for graph in codec.graphs():
+    for graph in model.graphs():
         name = "decoder.onnx" if graph.min_symbols == 1 else f"decoder-{graph.min_symbols}.onnx"
-        files[name] = export_graph(codec, graph)
+        files[name] = export_graph(model, graph)
         decoders.append(DecoderFile(file=name, min_symbols=graph.min_symbols))
     return Bundle.write(
         folder,
-        files | codec.tables(),
-        codec=codec.name,
-        scope=codec.scope,
-        config=codec.config.model_dump(mode="json"),
+        files | model.files(),
+        codec=model.codec.name,
+        scope=model.scope,
+        config=model.config.model_dump(mode="json"),
         decoders=decoders,
         command=command,
         training=training,
     )
 
 
-def example_frames(codec: Model, header: Header, count: int) -> list[Frame]:
-    """What the decoder would get if `count` generated maps were sent with `header`."""
-    link = LinkModel(snr_db=-10 * np.log10(header.noise_power))
-    states = generate("multipath", count, header.surface, np.random.default_rng(0))
-    batch = codec.encoder.read(states, header.surface, link, header.objective)
-    draw = keyed_draw(link, header.symbols, [[index] for index in range(count)])
-    received = draw.receive(batch.latents(np.arange(count), header.symbols))
-    return [Frame(header, *pair) for pair in zip(received, draw.reliability, strict=True)]
+def example_frames(model: Model, settings: StreamSettings, count: int) -> list[Frame]:
+    """What the decoder would get if `count` generated maps were sent with `settings`."""
+    states = generate("multipath", count, settings.surface, np.random.default_rng(0))
+    draw = random_draw([settings.link], settings.symbols, np.random.default_rng(1), count)
+    received = draw.receive(model.encoder.read(states, settings).latents(np.arange(count), settings.symbols))
+    return [Frame(model.codec.name, settings, *pair) for pair in zip(received, draw.reliability, strict=True)]
 
 
-def torch_inputs(codec: Model, graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
-    names = inspect.signature(graph.module.forward).parameters
-    tables = stream_inputs(names, frame.header, codec.tables().__getitem__)
-    return {name: torch.tensor(tables[name] if name in tables else PER_FRAME[name](frame)) for name in names}
+def torch_inputs(model: Model, graph: Graph, frame: Frame) -> dict[str, torch.Tensor]:
+    inputs = model.codec.frame_inputs(frame) | model.codec.tables(frame.settings, model.files().__getitem__)
+    inputs["state"] = np.zeros((1, graph.state_size), np.float32)
+    return {name: torch.tensor(inputs[name]) for name in inspect.signature(graph.module.forward).parameters}
 
 
-def export_graph(codec: Model, graph: Graph) -> bytes:
+def bound_graph(model: Model, content: bytes, settings: StreamSettings) -> BoundGraph:
+    return BoundGraph(OnnxGraph(content), settings.surface, model.codec.tables(settings, model.files().__getitem__))
+
+
+def export_graph(model: Model, graph: Graph) -> bytes:
     """The graph as one ONNX file, free of local paths, and checked against torch."""
-    inputs = torch_inputs(codec, graph, example_frames(codec, graph.examples[0], 1)[0])
+    inputs = torch_inputs(model, graph, example_frames(model, graph.examples[0], 1)[0])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(
             graph.module.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
-            output_names=[graph.output],
+            output_names=list(graph.outputs),
             dynamic_shapes=[
                 dict.fromkeys(graph.dynamic_axes.get(name, ()), torch.export.Dim.DYNAMIC) for name in inputs
             ],
@@ -79,10 +80,10 @@ def export_graph(codec: Model, graph: Graph) -> bytes:
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
-    _strip_metadata(model.graph)
-    content: bytes = model.SerializeToString()
-    check_graph(codec, graph, content)
+    proto = program.model_proto
+    _strip_metadata(proto.graph)
+    content: bytes = proto.SerializeToString()
+    check_graph(model, graph, content)
     return content
 
 
@@ -100,15 +101,16 @@ def _strip_metadata(graph: onnx.GraphProto) -> None:
 
 
 @torch.inference_mode()
-def check_graph(codec: Model, graph: Graph, content: bytes) -> None:
-    runtime = OnnxGraph(content, codec.tables().__getitem__)
-    for header in graph.examples:
-        errors = []
-        for frame in example_frames(codec, header, CHECKED_FRAMES):
-            expected = graph.module(**torch_inputs(codec, graph, frame)).numpy()
-            errors.append(np.abs(runtime.bind(header).run(frame) - expected).max() / np.abs(expected).max())
+def check_graph(model: Model, graph: Graph, content: bytes) -> None:
+    for settings in graph.examples:
+        bound, errors = bound_graph(model, content, settings), []
+        for frame in example_frames(model, settings, CHECKED_FRAMES):
+            in_torch = graph.module(**torch_inputs(model, graph, frame))
+            in_onnx = bound.run(model.codec.frame_inputs(frame)).values()
+            pairs = zip(in_onnx, in_torch if len(graph.outputs) > 1 else [in_torch], strict=True)
+            errors.append(max(np.abs(got - x.numpy()).max() / max(x.abs().max().item(), 0.1) for got, x in pairs))
         # One frame may differ: rounding can tip a near-tie in a decoder that picks a maximum.
         if not np.sort(errors)[-2] < TOLERANCE:
             raise RuntimeError(
-                f"the ONNX decoder differs from torch by {max(errors):.2g} on a {header.surface} surface"
+                f"the ONNX decoder differs from torch by {max(errors):.2g} on a {settings.surface} surface"
             )

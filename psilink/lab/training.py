@@ -14,6 +14,7 @@ from psi_codecs.model import LearnedModel, Recipe
 from psilink.lab.checkpoint import restore_checkpoint, save_checkpoint
 from psilink.lab.sources import MapSource
 from shared.errors import InputError
+from shared.randomness import Purpose, rng_for
 
 WARM_UP_SHARE = 0.03
 VALIDATIONS = 20
@@ -30,23 +31,23 @@ class Trainer:
     """Each step's maps and draws depend on (seed, step) alone, so a resumed run ends as an unbroken one."""
 
     def __init__(
-        self, codec: LearnedModel, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path | None = None
+        self, model: LearnedModel, source: MapSource, recipe: Recipe, seed: int, checkpoint: Path | None = None
     ) -> None:
-        self.codec, self.recipe = codec, recipe
+        self.model, self.recipe = model, recipe
         self._source, self._seed, self._checkpoint = source, seed, checkpoint
         groups = defaultdict(list)
-        for name, parameter in codec.named_parameters():
-            groups[codec.learning_rate_scale(name)].append(parameter)
+        for name, parameter in model.named_parameters():
+            groups[model.learning_rate_scale(name)].append(parameter)
         self._optimiser = torch.optim.AdamW(
             [{"params": parameters, "scale": scale} for scale, parameters in groups.items()],
             betas=(0.9, 0.98),
             fused=True,
         )
-        self._run = {"codec": codec.name, "maps": source.label, "seed": seed, **recipe._asdict()}
-        self._identity = self._run | codec.config.model_dump(mode="json")
+        self._run = {"codec": model.codec.name, "maps": source.label, "seed": seed, **recipe._asdict()}
+        self._identity = self._run | model.config.model_dump(mode="json")
         self.step, self.seconds = 0, 0.0
         if checkpoint and checkpoint.exists():
-            self.step, self.seconds = restore_checkpoint(checkpoint, codec, self._optimiser, self._identity)
+            self.step, self.seconds = restore_checkpoint(checkpoint, model, self._optimiser, self._identity)
         self.validation = self.validate() if checkpoint else {}
 
     def steps(self) -> Iterator[int]:
@@ -64,21 +65,21 @@ class Trainer:
 
     def save(self) -> None:
         assert self._checkpoint
-        save_checkpoint(self._checkpoint, self.codec, self._optimiser, self._identity, self.step, self.seconds)
+        save_checkpoint(self._checkpoint, self.model, self._optimiser, self._identity, self.step, self.seconds)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """Mean scores on held-out maps, over the same random links each time."""
-        rng = np.random.default_rng([self._seed, 0, 1])
-        self.codec.eval()
+        rng = rng_for(Purpose.VALIDATION, self._seed)
+        self.model.eval()
         batches = self._source.validation(self.recipe.batch, rng)
-        scores = [self.codec.training_step(states, surface, rng).scores for states, surface in batches]
-        self.codec.train()
+        scores = [self.model.training_step(states, surface, rng).scores for states, surface in batches]
+        self.model.train()
         return {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
 
     def record(self) -> dict[str, Any]:
         """What a manifest says of this run."""
-        parameters = sum(parameter.numel() for parameter in self.codec.parameters())
+        parameters = sum(parameter.numel() for parameter in self.model.parameters())
         return self._run | {"parameters": parameters, "seconds": round(self.seconds), "validation": self.validation}
 
     def _take_step(self) -> None:
@@ -86,10 +87,10 @@ class Trainer:
         schedule = min(0.01 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
         for group in self._optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate * group["scale"] * schedule
-        rng = np.random.default_rng([self._seed, self.step])
-        loss = self.codec.training_step(*self._source.batch(self.recipe.batch, rng), rng).loss
+        rng = rng_for(Purpose.TRAINING, self._seed, self.step)
+        loss = self.model.training_step(*self._source.batch(self.recipe.batch, rng), rng).loss
         self._optimiser.zero_grad()
         loss.backward()
-        if not torch.nn.utils.clip_grad_norm_(self.codec.parameters(), 1.0).isfinite():
+        if not torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0).isfinite():
             raise InputError(f"training diverged at step {self.step}: try a lower --learning-rate")
         self._optimiser.step()

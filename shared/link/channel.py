@@ -1,4 +1,4 @@
-"""The noisy control link and its receiver: the one model behind training, simulation and the nodes."""
+"""The model of the noisy channel: the one behind training, simulation and the nodes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ import numpy as np
 from shared.arrays import Floats
 from shared.choices import choose
 from shared.errors import InputError
+from shared.link.receiver import mmse_equaliser
+from shared.randomness import Purpose, rng_for
 
 MIN_SNR_DB = -20.0
 MAX_SNR_DB = 60.0
@@ -83,11 +85,12 @@ def random_draw(links: Sequence[LinkModel], symbols: int, rng: "np.random.Genera
     return _draw(links, rng.standard_normal(_normals_shape(frames or len(links), symbols)), symbols)
 
 
-def keyed_draw(link: LinkModel, symbols: int, keys: Iterable[Sequence[int]]) -> Draw[Floats]:
-    """A draw with one frame per key, such as (seed, map index). Each frame depends on its key alone."""
+def keyed_draw(
+    link: LinkModel, symbols: int, keys: Iterable[Sequence[int]], purpose: Purpose = Purpose.CHANNEL
+) -> Draw[Floats]:
+    """A draw with one frame per key, such as (seed, map index, attempt). Each frame depends on its key alone."""
     shape = _normals_shape(1, symbols)
-    normals = np.concatenate([np.random.default_rng(key).standard_normal(shape) for key in keys])
-    return _draw([link], normals, symbols)
+    return _draw([link], np.concatenate([rng_for(purpose, *key).standard_normal(shape) for key in keys]), symbols)
 
 
 def _normals_shape(frames: int, symbols: int) -> tuple[int, int, int]:
@@ -105,23 +108,6 @@ def _draw(links: Sequence[LinkModel], normals: Floats, symbols: int) -> Draw[Flo
     fading = np.hypot(np.sqrt(los) + spread * scatter[..., 0], spread * scatter[..., 1])
     fading = fading.repeat(2, axis=1)[:, :symbols]
     noise = np.sqrt(noise_power) * normals[..., 2:].reshape(len(normals), -1)[:, :symbols]
-    known_power = np.where(blind, 1, fading**2)
-    equaliser = np.where(blind, 1, fading / (known_power + noise_power))
-    return Draw(
-        gain=(equaliser * fading).astype(np.float32),
-        noise=(equaliser * noise).astype(np.float32),
-        reliability=(known_power / (known_power + noise_power)).astype(np.float32),
-    )
-
-
-def combine_repeats(received: Floats, reliability: Floats, period: int) -> tuple[Floats, Floats]:
-    """Maximum-ratio combining of a frame [k] that repeats every `period` symbols -> two of [period].
-
-    The result is what the receiver would hand over after one use of a better channel. A symbol that
-    was never sent has reliability 0.
-    """
-    slot = np.arange(len(received)) % period
-    over_noise = 1 / (1 + 1e-6 - reliability.astype(float))
-    snr = np.bincount(slot, reliability * over_noise, period)
-    matched = np.bincount(slot, received * over_noise, period)
-    return (matched / (1 + snr)).astype(np.float32), (snr / (1 + snr)).astype(np.float32)
+    equaliser, reliability = mmse_equaliser(np.where(blind, 1, fading), noise_power)
+    equaliser = np.where(blind, 1, equaliser)
+    return Draw(*(part.astype(np.float32) for part in (equaliser * fading, equaliser * noise, reliability)))

@@ -1,36 +1,57 @@
-"""A frame: everything about one map that reaches the IRS."""
+"""What crosses the link: a stream's settings, its frames, and the IRS's answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from shared.arrays import Floats, States
+from shared.arrays import Floats, States, Symbols
+from shared.choices import choose
+from shared.link.channel import LinkModel
 from shared.scores import Objective
 from shared.surface import Surface
 
 
 @dataclass(frozen=True)
-class Header:
-    """What is fixed for a stream, and what the receiver knows by itself. Nothing depends on a map."""
+class StreamSettings:
+    """What a codec is told beside the maps. It says nothing of any one map.
 
-    model_id: str
+    The link and the length are the papers' prompt, s = {SNR, channel type, rate}.
+    """
+
     surface: Surface
     symbols: int
-    noise_power: float
+    link: LinkModel = field(default_factory=LinkModel)  # as the sender believes it to be
     objective: str = Objective.GAIN
+    max_loss_db: float | None = None  # none: the length is set, or nothing may be lost
+    setting: Any = None  # in the lab: what a baseline's `tune` chose
+
+    def at(self, symbols: int) -> "StreamSettings":
+        return StreamSettings(self.surface, symbols, self.link, self.objective, self.max_loss_db, self.setting)
+
+    def for_irs(self) -> "StreamSettings":
+        """An IRS is not told the prompt. Of the link, it gets the SNR that the sender laid the frames out for."""
+        return irs_settings(*self.surface.shape, self.surface.bits, self.symbols, self.link.snr_db, self.objective)
 
 
-@dataclass(frozen=True)
-class Frame:
-    header: Header
-    received: Floats  # [k] float32: what left the link's receiver
+@lru_cache(maxsize=256)
+def irs_settings(rows: int, cols: int, bits: int, symbols: int, snr_db: float, objective: str) -> StreamSettings:
+    return StreamSettings(Surface(rows, cols, bits), symbols, LinkModel(snr_db), choose(Objective, objective))
+
+
+class Frame(NamedTuple):
+    """Everything about one map that reaches the IRS."""
+
+    codec_id: str
+    settings: StreamSettings
+    received: Symbols  # [k]: what left the link's receiver
     reliability: Floats  # [k] float32, in [0, 1]
 
 
-AnyFrame = Frame | bytes  # bytes: a packet, on the digital channel
+class Answer(NamedTuple):
+    """What became of a frame."""
 
-
-@dataclass(frozen=True)
-class Ack:
-    """The IRS's answer to a frame that it applied."""
-
-    states: States  # [H, W]
-    decode_s: float
+    outcome: str
+    detail: str = ""
+    states: States | None = None  # [H, W], if it was applied
+    decode_s: float = 0.0
+    copies: int = 1  # that the link carried, of which all but the last were lost

@@ -11,13 +11,13 @@ class Outcome(StrEnum):
     LATE = "late"
     OVERTAKEN = "overtaken"  # by a newer frame; or, at the base station, by a newer live map
     REPEATED = "repeated"
+    SKIPPED = "skipped"  # it was to follow a frame that was not applied, and is offered again
     MALFORMED = "malformed"
     WRONG_MODEL = "wrong_model"
     WRONG_SURFACE = "wrong_surface"
     TOO_LARGE = "too_large"
     SURFACE_FAULT = "surface_fault"
     # The base station decides these.
-    DROPPED = "dropped"
     UNREACHABLE = "unreachable"
     NOT_SENT = "not_sent"  # an earlier map of the request failed, or its client has gone
 

@@ -47,7 +47,7 @@ class Manifest(BaseModel, frozen=True):
     training: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bundle:
     folder: Path
     manifest: Manifest
@@ -83,8 +83,8 @@ class Bundle:
         return cls(folder, manifest)
 
     @cached_property
-    def id(self) -> str:
-        """A digest of all that decides what the model does. Equal ids mean the same model."""
+    def digest(self) -> str:
+        """Of all in the bundle that decides what the model does."""
         essence = self.manifest.model_dump(mode="json", include={"codec", "scope", "config", "decoders", "sha256"})
         return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -99,13 +99,11 @@ class Bundle:
         parts = self.codec, shape, scope.bits and f"{scope.bits}bit", scope.symbols and f"k{scope.symbols}"
         return "-".join(part for part in parts if part)
 
-    def fits(self, surface: Surface) -> bool:
-        scope = self.manifest.scope
-        return scope.shape in (None, surface.shape) and scope.bits in (None, surface.bits)
-
     def lengths(self, surface: Surface) -> range:
-        """The symbol counts that it can send."""
+        """The symbol counts that it can send: none, on a surface that it does not fit."""
         scope = self.manifest.scope
+        if scope.shape not in (None, surface.shape) or scope.bits not in (None, surface.bits):
+            return range(0)
         return range(scope.symbols or 1, (scope.symbols or scope.max_rate * surface.elements) + 1)
 
     def read(self, name: str) -> bytes:

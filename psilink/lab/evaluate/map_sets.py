@@ -18,6 +18,7 @@ from shared.errors import InputError
 from shared.maps import scenarios
 from shared.maps.batching import batch_counts, batch_size, batches
 from shared.maps.interpret import Maps
+from shared.randomness import Purpose, rng_for
 from shared.surface import Surface
 
 MIMO = "mimo"
@@ -78,7 +79,7 @@ class GeneratedMaps(MapSet):
         return repr(self)
 
     def batches(self) -> Iterator[Batch]:
-        rng = np.random.default_rng([self.seed, 0, 2])  # apart from every draw that training makes
+        rng = rng_for(Purpose.EVALUATED_MAPS, self.seed)
         size = batch_size(self.surface.elements)
         for count in batch_counts(self.count, BATCHES_DRAWN_AT_ONCE * size):
             if self.scenario == MIMO:

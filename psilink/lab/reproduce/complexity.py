@@ -10,13 +10,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from psi_codecs.cpu import use_threads
-from psi_codecs.model import ModelRequest, PaperModel
-from psi_codecs.registry import codec_class
+from psi_codecs.model import ModelRequest, PaperModel, Size
+from psi_codecs.registry import model_class
 from psilink.bench.timing import time_together
 from psilink.lab.export import example_frames, torch_inputs
 from psilink.lab.reproduce.plan import BIT_NETWORKS, PROMPT_NETWORKS, SURFACE
-from shared.choices import Size
-from shared.link.channel import LinkModel
 from shared.scores import Objective
 
 CALLS = 100
@@ -30,16 +28,16 @@ Part = tuple[nn.Module, Callable[[int], object]]
 
 
 def _part(codec_name: str, variant: str | None, module: str) -> Part:
-    kind = codec_class(codec_name)
+    kind = model_class(codec_name)
     codec = kind(kind.configure(ModelRequest(SURFACE, Size.PAPER, Objective.NMSE, variant=variant))).eval()
     assert isinstance(codec, PaperModel)
     graph = next(codec.graphs())
-    header = graph.examples[0]
+    settings = graph.examples[0]
     if module == "decoder":
-        inputs = torch_inputs(codec, graph, example_frames(codec, header, 1)[0])
+        inputs = torch_inputs(codec, graph, example_frames(codec, settings, 1)[0])
         return codec.decoder, lambda number: codec.decoder(**inputs)
-    batch = codec.encoder.read(np.ones((1, *SURFACE.shape), np.uint8), SURFACE, LinkModel(), Objective.NMSE)
-    return codec.encoder, lambda number: batch.latents(np.arange(1), header.symbols)
+    batch = codec.encoder.read(np.ones((1, *SURFACE.shape), np.uint8), settings)
+    return codec.encoder, lambda number: batch.latents(np.arange(1), settings.symbols)
 
 
 def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:

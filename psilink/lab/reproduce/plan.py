@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from psi_codecs.model import ModelRequest, Recipe
-from psi_codecs.prompt_set import Prompt
+from psi_codecs.model import ModelRequest, Recipe, Size
 from psilink.lab.reproduce.runs import Run
-from shared.choices import Size
 from shared.link.channel import Channel, LinkModel, Receiver
+from shared.link.frames import StreamSettings
 from shared.link.rate import symbols_at_rate
 from shared.scores import Objective
 from shared.surface import Surface
@@ -81,9 +80,11 @@ BUDGETS = {
 }
 
 
-def _blind_tests(surface: Surface, rates: tuple[float, ...], links: Iterator[tuple[str, float]]) -> tuple[Prompt, ...]:
+def _blind_tests(
+    surface: Surface, rates: tuple[float, ...], links: Iterator[tuple[str, float]]
+) -> tuple[StreamSettings, ...]:
     return tuple(
-        Prompt(LinkModel(snr_db, channel, receiver=Receiver.BLIND), symbols_at_rate(rate, surface))
+        StreamSettings(surface, symbols_at_rate(rate, surface), LinkModel(snr_db, channel, receiver=Receiver.BLIND))
         for (channel, snr_db), rate in itertools.product(links, rates)
     )
 
@@ -121,7 +122,10 @@ def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
             SURFACE, budget.size, Objective.NMSE, {"receiver": Receiver.BLIND}, variant, bits_per_symbol
         )
         symbols = SURFACE.elements * SURFACE.bits // bits_per_symbol
-        tests = tuple(Prompt(LinkModel(snr_db, Channel.AWGN, receiver=Receiver.BLIND), symbols) for snr_db in SNRS_DB)
+        tests = tuple(
+            StreamSettings(SURFACE, symbols, LinkModel(snr_db, Channel.AWGN, receiver=Receiver.BLIND))
+            for snr_db in SNRS_DB
+        )
         yield Run(series, codec, request, budget.bits, seed, tests, budget.test_maps // 2)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from psi_codecs.model import ModelRequest, PaperModel, Recipe
-from psi_codecs.prompt_set import Prompt
-from psi_codecs.registry import codec_class
+from psi_codecs.registry import model_class
 from psilink.lab.results import Estimate, Point
 from psilink.lab.sources import ScenarioSource
 from psilink.lab.training import Trainer
+from shared.link.frames import StreamSettings
 from shared.maps.scenarios import generate
 
 SCENARIO = "uniform"  # the GAPSCN paper's workload; the prompt paper names none
@@ -25,7 +25,7 @@ class Run:
     request: ModelRequest
     recipe: Recipe
     seed: int
-    tests: tuple[Prompt, ...]
+    tests: tuple[StreamSettings, ...]
     test_maps: int
     changes: dict[str, Any] = field(default_factory=dict)  # to the config, beyond the request's variant
 
@@ -41,7 +41,7 @@ class Run:
         return replace(self, recipe=self.recipe._replace(steps=self.recipe.steps // 2))
 
     def build(self) -> PaperModel:
-        kind = codec_class(self.codec)
+        kind = model_class(self.codec)
         torch.manual_seed(self.seed)
         codec = kind(kind.configure(self.request).model_copy(update=self.changes))
         assert isinstance(codec, PaperModel)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cshared/serving/rpc/irs.proto\x12\npsilink.v1\"\xc5\x01\n\x05\x46rame\x12\x0f\n\x07session\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x0e\n\x06packet\x18\x03 \x01(\x0c\x12\x10\n\x08model_id\x18\x04 \x01(\t\x12\x0c\n\x04rows\x18\x05 \x01(\r\x12\x0c\n\x04\x63ols\x18\x06 \x01(\r\x12\x0c\n\x04\x62its\x18\x07 \x01(\r\x12\x11\n\tobjective\x18\x08 \x01(\t\x12\x13\n\x0bnoise_power\x18\t \x01(\x01\x12\x10\n\x08received\x18\n \x01(\x0c\x12\x13\n\x0breliability\x18\x0b \x01(\x0c\"Z\n\x03\x41\x63k\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06states\x18\x04 \x01(\x0c\x12\x10\n\x08\x64\x65\x63ode_s\x18\x05 \x01(\x01\"\x12\n\x10IrsStatusRequest\"\xc6\x03\n\tIrsStatus\x12\x31\n\x06models\x18\x01 \x03(\x0b\x32!.psilink.v1.IrsStatus.ModelsEntry\x12\x0e\n\x06\x64river\x18\x02 \x01(\t\x12\x10\n\x08physical\x18\x03 \x01(\x08\x12\x0c\n\x04rows\x18\x04 \x01(\r\x12\x0c\n\x04\x63ols\x18\x05 \x01(\r\x12\x0c\n\x04\x62its\x18\x06 \x01(\r\x12\x19\n\x11latency_budget_ms\x18\x07 \x01(\x01\x12\x19\n\x11memory_budget_mib\x18\x08 \x01(\x01\x12\x12\n\nmemory_mib\x18\t \x01(\x01\x12\x17\n\x0fpeak_memory_mib\x18\n \x01(\x01\x12\x31\n\x06\x66rames\x18\x0b \x03(\x0b\x32!.psilink.v1.IrsStatus.FramesEntry\x12\x16\n\x0elatency_p50_ms\x18\x0c \x01(\x01\x12\x16\n\x0elatency_p99_ms\x18\r \x01(\x01\x12\x16\n\x0elatency_max_ms\x18\x0e \x01(\x01\x1a-\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x46ramesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32x\n\x03Irs\x12/\n\x05\x41pply\x12\x11.psilink.v1.Frame\x1a\x0f.psilink.v1.Ack(\x01\x30\x01\x12@\n\tGetStatus\x12\x1c.psilink.v1.IrsStatusRequest\x1a\x15.psilink.v1.IrsStatusb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cshared/serving/rpc/irs.proto\x12\npsilink.v1\"\xde\x01\n\x05\x46rame\x12\x0f\n\x07session\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x0f\n\x07\x66ollows\x18\x0c \x01(\x08\x12\x10\n\x08\x63odec_id\x18\x04 \x01(\t\x12\x0c\n\x04rows\x18\x05 \x01(\r\x12\x0c\n\x04\x63ols\x18\x06 \x01(\r\x12\x0c\n\x04\x62its\x18\x07 \x01(\r\x12\x11\n\tobjective\x18\x08 \x01(\t\x12\x15\n\rdesign_snr_db\x18\r \x01(\x01\x12\x0e\n\x06packet\x18\x03 \x01(\x0c\x12\x10\n\x08received\x18\n \x01(\x0c\x12\x13\n\x0breliability\x18\x0b \x01(\x0cJ\x04\x08\t\x10\n\"Z\n\x03\x41\x63k\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06states\x18\x04 \x01(\x0c\x12\x10\n\x08\x64\x65\x63ode_s\x18\x05 \x01(\x01\"\x12\n\x10IrsStatusRequest\"\xc6\x03\n\tIrsStatus\x12\x31\n\x06models\x18\x01 \x03(\x0b\x32!.psilink.v1.IrsStatus.ModelsEntry\x12\x0e\n\x06\x64river\x18\x02 \x01(\t\x12\x10\n\x08physical\x18\x03 \x01(\x08\x12\x0c\n\x04rows\x18\x04 \x01(\r\x12\x0c\n\x04\x63ols\x18\x05 \x01(\r\x12\x0c\n\x04\x62its\x18\x06 \x01(\r\x12\x19\n\x11latency_budget_ms\x18\x07 \x01(\x01\x12\x19\n\x11memory_budget_mib\x18\x08 \x01(\x01\x12\x12\n\nmemory_mib\x18\t \x01(\x01\x12\x17\n\x0fpeak_memory_mib\x18\n \x01(\x01\x12\x31\n\x06\x66rames\x18\x0b \x03(\x0b\x32!.psilink.v1.IrsStatus.FramesEntry\x12\x16\n\x0elatency_p50_ms\x18\x0c \x01(\x01\x12\x16\n\x0elatency_p99_ms\x18\r \x01(\x01\x12\x16\n\x0elatency_max_ms\x18\x0e \x01(\x01\x1a-\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x46ramesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32x\n\x03Irs\x12/\n\x05\x41pply\x12\x11.psilink.v1.Frame\x1a\x0f.psilink.v1.Ack(\x01\x30\x01\x12@\n\tGetStatus\x12\x1c.psilink.v1.IrsStatusRequest\x1a\x15.psilink.v1.IrsStatusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,17 +36,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_IRSSTATUS_FRAMESENTRY']._loaded_options = None
   _globals['_IRSSTATUS_FRAMESENTRY']._serialized_options = b'8\001'
   _globals['_FRAME']._serialized_start=45
-  _globals['_FRAME']._serialized_end=242
-  _globals['_ACK']._serialized_start=244
-  _globals['_ACK']._serialized_end=334
-  _globals['_IRSSTATUSREQUEST']._serialized_start=336
-  _globals['_IRSSTATUSREQUEST']._serialized_end=354
-  _globals['_IRSSTATUS']._serialized_start=357
-  _globals['_IRSSTATUS']._serialized_end=811
-  _globals['_IRSSTATUS_MODELSENTRY']._serialized_start=719
-  _globals['_IRSSTATUS_MODELSENTRY']._serialized_end=764
-  _globals['_IRSSTATUS_FRAMESENTRY']._serialized_start=766
-  _globals['_IRSSTATUS_FRAMESENTRY']._serialized_end=811
-  _globals['_IRS']._serialized_start=813
-  _globals['_IRS']._serialized_end=933
+  _globals['_FRAME']._serialized_end=267
+  _globals['_ACK']._serialized_start=269
+  _globals['_ACK']._serialized_end=359
+  _globals['_IRSSTATUSREQUEST']._serialized_start=361
+  _globals['_IRSSTATUSREQUEST']._serialized_end=379
+  _globals['_IRSSTATUS']._serialized_start=382
+  _globals['_IRSSTATUS']._serialized_end=836
+  _globals['_IRSSTATUS_MODELSENTRY']._serialized_start=744
+  _globals['_IRSSTATUS_MODELSENTRY']._serialized_end=789
+  _globals['_IRSSTATUS_FRAMESENTRY']._serialized_start=791
+  _globals['_IRSSTATUS_FRAMESENTRY']._serialized_end=836
+  _globals['_IRS']._serialized_start=838
+  _globals['_IRS']._serialized_end=958
 # @@protoc_insertion_point(module_scope)

@@ -26,50 +26,54 @@ class Frame(_message.Message):
 
     SESSION_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
-    PACKET_FIELD_NUMBER: _builtins.int
-    MODEL_ID_FIELD_NUMBER: _builtins.int
+    FOLLOWS_FIELD_NUMBER: _builtins.int
+    CODEC_ID_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     COLS_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
     OBJECTIVE_FIELD_NUMBER: _builtins.int
-    NOISE_POWER_FIELD_NUMBER: _builtins.int
+    DESIGN_SNR_DB_FIELD_NUMBER: _builtins.int
+    PACKET_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
     session: _builtins.int
     """A sender picks a random session when it starts, and counts its frames from 1."""
     sequence: _builtins.int
-    packet: _builtins.bytes
-    """Either a packet, on the digital channel ..."""
-    model_id: _builtins.str
-    """... or all of these."""
+    follows: _builtins.bool
+    """Set while earlier frames await their answers: skip this frame unless frame `sequence` - 1 was applied."""
+    codec_id: _builtins.str
+    """The stream's settings, as the sender chose them."""
     rows: _builtins.int
     cols: _builtins.int
     bits: _builtins.int
     objective: _builtins.str
-    noise_power: _builtins.float
-    """per real symbol, as the receiver measures it"""
+    design_snr_db: _builtins.float
+    """the SNR that the frame is laid out for, whatever the link's really is"""
+    packet: _builtins.bytes
+    """Either a packet, on the digital channel, or both of the others."""
     received: _builtins.bytes
     """k little-endian float32"""
     reliability: _builtins.bytes
-    """k little-endian float32: |h|^2 / (|h|^2 + noise_power)"""
+    """k little-endian float32: |h|^2 / (|h|^2 + noise power)"""
     def __init__(
         self,
         *,
         session: _builtins.int = ...,
         sequence: _builtins.int = ...,
-        packet: _builtins.bytes = ...,
-        model_id: _builtins.str = ...,
+        follows: _builtins.bool = ...,
+        codec_id: _builtins.str = ...,
         rows: _builtins.int = ...,
         cols: _builtins.int = ...,
         bits: _builtins.int = ...,
         objective: _builtins.str = ...,
-        noise_power: _builtins.float = ...,
+        design_snr_db: _builtins.float = ...,
+        packet: _builtins.bytes = ...,
         received: _builtins.bytes = ...,
         reliability: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "model_id", b"model_id", "noise_power", b"noise_power", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "follows", b"follows", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

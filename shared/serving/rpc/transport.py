@@ -67,15 +67,17 @@ def new_server(max_calls: int) -> grpc.Server:
     return grpc.server(ThreadPoolExecutor(max_calls), options=SERVER_OPTIONS, maximum_concurrent_rpcs=max_calls)
 
 
-class LockStep(Generic[Request, Reply]):
-    """A two-way stream, used for one request and its reply at a time."""
+class Duplex(Generic[Request, Reply]):
+    """A two-way stream. `put` does not wait, so its caller bounds the requests in flight."""
 
     def __init__(self, method: Callable[[Iterator[Request]], Any]) -> None:
         self._outbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self.call = method(iter(self._outbox.get, None))
 
-    def exchange(self, request: Request) -> Reply:
+    def put(self, request: Request) -> None:
         self._outbox.put(request)
+
+    def get(self) -> Reply:
         reply: Reply = next(self.call)
         return reply
 

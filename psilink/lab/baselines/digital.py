@@ -1,18 +1,19 @@
 """What an engineer would use: a quantiser, then a 5G code and QAM, each at its best for the point."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from psi_codecs.base import ArrayCodec, TrySetting
 from psi_codecs.packets.beam_list import from_bits, to_bits
-from psilink.lab.schemes.base import Scheme, Setup, TrySetting
-from psilink.lab.schemes.modem import DEPTHS, Modem, information_bits
-from psilink.lab.schemes.quantisers import Family, Format
+from psilink.lab.baselines.modem import DEPTHS, Modem, information_bits
+from psilink.lab.baselines.quantisers import Family, Format
 from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import Fading
+from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
 SCREENING_FRAMES, TUNING_FRAMES = 40, 300
@@ -29,30 +30,32 @@ class Setting(NamedTuple):
         return f"{self.format}; {self.modem}"
 
 
-class Digital(Scheme):
+class Digital(ArrayCodec):
     def __init__(self, label: str, family: Family) -> None:
         self.label, self._family = label, family
         # Tuning sends the same maps many times: their numbers, by map and format.
         self._tuning_rows: dict[bytes, int] = {}
         self._tuning_numbers: dict[Format, Integers] = {}
 
-    def encode(self, states: States, setup: Setup) -> Floats:
-        setting: Setting = setup.setting
-        return setting.modem.transmit(to_bits(self._quantise(states, setting.format, setup), setting.format.widths))
+    def encode(self, states: States, settings: StreamSettings) -> Floats:
+        setting: Setting = settings.setting
+        return setting.modem.transmit(to_bits(self._quantise(states, setting.format, settings), setting.format.widths))
 
-    def decode(self, received: Floats, reliability: Floats, setup: Setup) -> States:
-        setting: Setting = setup.setting
+    def decode(self, received: Floats, reliability: Floats, settings: StreamSettings) -> States:
+        setting: Setting = settings.setting
         return setting.format.states(from_bits(setting.modem.receive(received, reliability), setting.format.widths))
 
-    def tune(self, states: States, setup: Setup, try_setting: TrySetting) -> Setting:
+    def tune(self, states: States, settings: StreamSettings, try_setting: TrySetting) -> Setting:
         """Screen settings from the finest quantiser down, until none could win on a perfect link."""
         self._tuning_rows = {one.tobytes(): row for row, one in enumerate(states)}
-        self._tuning_numbers = {each: make() for each, make in self._family(states, setup.surface, _max_bits(setup))}
-        clean_gains, screened = self._worthwhile(states, setup), dict[Setting, float]()
+        self._tuning_numbers = {
+            each: make() for each, make in self._family(states, settings.surface, _max_bits(settings))
+        }
+        clean_gains, screened = self._worthwhile(states, settings), dict[Setting, float]()
         for each, clean_gain in reversed(clean_gains.items()):
             if len(screened) >= FINALISTS and clean_gain < max(screened.values()) - 0.02:
                 break
-            for modem in _modems(sum(each.widths), setup):
+            for modem in _modems(sum(each.widths), settings):
                 screened[Setting(each, modem)] = try_setting(Setting(each, modem), SCREENING_FRAMES)
         ranked = sorted(screened, key=screened.__getitem__)[-FINALISTS:]
         finalists = [each for each in ranked if screened[each] >= SCREENING_SLACK * screened[ranked[-1]]]
@@ -64,41 +67,43 @@ class Digital(Scheme):
                 final[setting] = try_setting(setting, TUNING_FRAMES)
         return max(reversed(final), key=final.__getitem__)
 
-    def _quantise(self, states: States, form: Format, setup: Setup) -> Integers:
+    def _quantise(self, states: States, form: Format, settings: StreamSettings) -> Integers:
         rows = [self._tuning_rows.get(one.tobytes(), -1) for one in states]
         if -1 not in rows:
             return self._tuning_numbers[form][rows]
-        return next(make for each, make in self._family(states, setup.surface, _max_bits(setup)) if each == form)()
+        return next(
+            make for each, make in self._family(states, settings.surface, _max_bits(settings)) if each == form
+        )()
 
-    def _worthwhile(self, states: States, setup: Setup) -> dict[Format, float]:
+    def _worthwhile(self, states: States, settings: StreamSettings) -> dict[Format, float]:
         """The formats that do better than all shorter ones, the shortest first, with their gains on a perfect link."""
         front: dict[Format, float] = {}
         for each, numbers in sorted(self._tuning_numbers.items(), key=lambda item: sum(item[0].widths)):
-            if front and sum(each.widths) > _max_bits(setup):
+            if front and sum(each.widths) > _max_bits(settings):
                 break
-            gain = float(scores.gains(states, each.states(numbers), setup.surface).mean())
+            gain = float(scores.gains(states, each.states(numbers), settings.surface).mean())
             if gain > max(front.values(), default=-1) + 0.002:
                 front[each] = gain
         return front
 
-    def lengths(self, surface: Surface, asked: Sequence[int]) -> Sequence[int]:
+    def lengths(self, surface: Surface) -> range:
         """Those that hold the family's shortest format at all."""
         options = self._family(np.zeros((1, *surface.shape), np.uint8), surface, 1)
         shortest = min(sum(each.widths) for each, _ in options)
-        return [length for length in asked if length * DEPTHS[-1] >= shortest]
+        return super().lengths(surface)[math.ceil(shortest / DEPTHS[-1]) - 1 :]
 
 
-def _max_bits(setup: Setup) -> int:
-    capacity = max(information_bits(setup.link, depth) for depth in DEPTHS)
-    return max(int(setup.symbols * min(OVERLOAD * capacity, DEPTHS[-1])), 1)
+def _max_bits(settings: StreamSettings) -> int:
+    capacity = max(information_bits(settings.link, depth) for depth in DEPTHS)
+    return max(int(settings.symbols * min(OVERLOAD * capacity, DEPTHS[-1])), 1)
 
 
-def _modems(bits: int, setup: Setup) -> Iterator[Modem]:
+def _modems(bits: int, settings: StreamSettings) -> Iterator[Modem]:
     """The lowest modulation that holds the bits uncoded, and the lowest two with which each code could work."""
-    yield Modem("uncoded", math.ceil(bits / setup.symbols), bits, setup.symbols)
+    yield Modem("uncoded", math.ceil(bits / settings.symbols), bits, settings.symbols)
     # Under block fading a frame may be luckier than the mean, so capacity rules nothing out.
-    needed = 0 if setup.link.fading == Fading.BLOCK else bits / setup.symbols
+    needed = 0 if settings.link.fading == Fading.BLOCK else bits / settings.symbols
     for code in ("polar", "ldpc"):
-        modems = [Modem(code, depth, bits, setup.symbols) for depth in DEPTHS]
-        able = [each for each in modems if each.is_possible and information_bits(setup.link, each.depth) > needed]
+        modems = [Modem(code, depth, bits, settings.symbols) for depth in DEPTHS]
+        able = [each for each in modems if each.is_possible and information_bits(settings.link, each.depth) > needed]
         yield from able[:2]

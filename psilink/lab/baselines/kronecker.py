@@ -9,7 +9,7 @@ import numpy as np
 
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.fit import Fit
-from psilink.lab.schemes.quantisers import Options
+from psilink.lab.baselines.quantisers import Options
 from shared.arrays import Complexes, Integers, States
 from shared.surface import Surface
 

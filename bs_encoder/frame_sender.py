@@ -1,0 +1,65 @@
+"""A window of frames in flight, by Go-Back-N, so that the surface takes maps strictly in order."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from bs_encoder.resend import Attempt, ResendPolicy
+from shared.link.frames import Answer, Frame
+from shared.link.interface import Link
+from shared.link.outcomes import Outcome
+
+MAX_LATE = 12
+LATE_PAUSE_S = 0.002  # doubles with each further try, up to half a second
+
+
+class FrameSender:
+    """A frame that was late or skipped is offered again as it was received, so a busy machine changes no result."""
+
+    def __init__(self, link: Link, policy: ResendPolicy) -> None:
+        self._link, self._policy = link, policy
+        self._waiting: deque[Attempt] = deque()  # the first of them are in flight
+        self._in_flight, self._holding_back = 0, False
+
+    def queue(self, attempts: Iterable[Attempt]) -> None:
+        self._waiting.extend(attempts)
+
+    def queue_first(self, attempt: Attempt) -> None:
+        """The frames in flight go again after it."""
+        self.go_back()
+        self._waiting.appendleft(attempt)
+
+    def go_back(self) -> None:
+        self._link.flush()
+        self._in_flight = 0
+
+    def next_answer(self) -> tuple[Attempt, Answer, int]:
+        """The oldest attempt, its answer, and how often the IRS found it late."""
+        late = 0
+        while True:
+            self._fill_window()
+            answer = self._link.answer()
+            self._in_flight -= 1
+            late += answer.outcome == Outcome.LATE
+            if answer.outcome not in (Outcome.LATE, Outcome.SKIPPED) or late == MAX_LATE:
+                return self._waiting.popleft(), answer, late
+            self.go_back()
+            if late > 1:
+                time.sleep(min(LATE_PAUSE_S * 2 ** (late - 2), 0.5))
+
+    def _fill_window(self) -> None:
+        window = min(self._link.window, len(self._waiting))
+        while not self._in_flight or (self._in_flight < window and not self._holding_back):
+            attempt = self._waiting[self._in_flight]
+            arriving = self._link.send(attempt.transmission)
+            self._in_flight += 1
+            self._holding_back = window == 1 or self._will_go_again(attempt, arriving)
+
+    def _will_go_again(self, attempt: Attempt, arriving: Frame | None) -> bool:
+        """The IRS cannot tell that a map has landed badly, and would apply the next before it was sent again.
+
+        So where the link shows what will arrive, later frames wait for such a map. Only their timing changes.
+        """
+        if arriving is None or self._policy.target_db is None:
+            return False
+        return self._policy.next_length(attempt, attempt.codec.decode_frame(arriving).states) is not None

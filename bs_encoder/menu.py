@@ -1,0 +1,41 @@
+"""From a request's options to the codecs and lengths that may carry its maps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from psi_codecs.base import Codec
+from psi_codecs.registry import Codecs
+from shared.errors import InputError
+from shared.link.rate import CHOICE_SYMBOLS, ladder, symbols_at_rate
+from shared.options import AUTO_CODEC, SendOptions
+from shared.surface import Surface
+
+
+class Menu(NamedTuple):
+    codecs: Sequence[Codec]
+    lengths: Sequence[int]  # ascending
+    choice_symbols: int = 0  # what naming a frame's codec and length costs
+
+
+def menu_for(held: Codecs, surface: Surface, options: SendOptions) -> Menu:
+    """Raises InputError if no codec can do what the options ask."""
+    if options.digital:
+        codec = next(codec for codec in held.by_id.values() if codec.digital)
+        return Menu([codec], codec.lengths(surface))
+    name = options.codec or next((codec.name for codec in held.own if codec.lengths(surface)), AUTO_CODEC)
+    if name == AUTO_CODEC:
+        codecs = [x for x in held.by_id.values() if options.objective in x.auto_objectives and x.lengths(surface)]
+    else:
+        codecs = held.find(name, surface)
+    spans = [codec.lengths(surface) for codec in codecs]
+    symbols = options.symbols if options.rate is None else symbols_at_rate(options.rate, surface)
+    if symbols is None:
+        if all(len(span) == 1 for span in spans):  # models of fixed length: with one, there is no choice to name
+            return Menu(codecs, sorted(span[0] for span in spans), CHOICE_SYMBOLS * (len(spans) > 1))
+        return Menu(codecs, [rung - CHOICE_SYMBOLS for rung in ladder(spans[0][-1])], CHOICE_SYMBOLS)
+    overhead = CHOICE_SYMBOLS * (name == AUTO_CODEC)
+    able = [each for each, span in zip(codecs, spans, strict=True) if symbols in span and symbols > overhead]
+    if not able:
+        takes = {f"{span[0] + overhead} to {span[-1]}" if len(span) > 1 else str(span[0]) for span in spans}
+        raise InputError(f"codec {name} takes {' or '.join(sorted(takes))} symbols for a {surface} map, not {symbols}")
+    return Menu(able, [symbols - overhead], overhead)

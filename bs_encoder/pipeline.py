@@ -1,0 +1,146 @@
+"""A map's way through the base station: choose, encode, transmit, and send again what lands badly.
+
+`psilink send` and `simulate` both end up here.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bs_encoder.candidate import CodecCandidate
+from bs_encoder.frame_sender import FrameSender
+from bs_encoder.menu import Menu
+from bs_encoder.rate_control import Choices, RateControl
+from bs_encoder.resend import Attempt, ResendPolicy
+from psi_codecs.base import EncoderSession
+from shared import scores
+from shared.arrays import Integers, States
+from shared.delivery import Delivery, Receipt, StageTimes
+from shared.link.frames import StreamSettings
+from shared.link.interface import IrsPort, Transmission
+from shared.link.outcomes import NotApplied, Outcome
+from shared.link.simulated import DigitalLink, SimulatedLink
+from shared.options import SendOptions
+from shared.surface import Surface
+
+BATCH_GROWTH = 8  # the first map leaves at once, and later ones are encoded in ever larger batches
+
+
+@dataclass(frozen=True)
+class Request:
+    states: States  # [N, H, W]
+    surface: Surface
+    options: SendOptions
+    menu: Menu
+    first_index: int = 0
+
+
+class EncoderSessions:
+    """One surface's encoders. Maps of another shape start them afresh, as they do the IRS's decoders."""
+
+    def __init__(self) -> None:
+        self._surface: Surface | None = None
+        self._sessions: dict[str, EncoderSession] = {}
+
+    def of(self, request: Request) -> dict[str, EncoderSession]:
+        """By codec id."""
+        if request.surface != self._surface:
+            self._surface, self._sessions = request.surface, {}
+        for codec in request.menu.codecs:
+            if codec.id not in self._sessions:
+                self._sessions[codec.id] = codec.encoder_session()
+        return self._sessions
+
+
+class Pipeline:
+    """Delivers one request's maps, in order."""
+
+    def __init__(self, request: Request, sessions: EncoderSessions, irs: IrsPort) -> None:
+        options = request.options
+        self._request, self._sessions, self._times = request, sessions.of(request), StageTimes()
+        self._settings = StreamSettings(
+            request.surface, request.menu.lengths[0], options.link, options.objective, options.target_loss_db
+        )
+        seed = secrets.randbits(64) if options.seed is None else options.seed
+        link = (DigitalLink if options.digital else SimulatedLink)(irs, options, seed, self._times)
+        self._policy = ResendPolicy(None if options.digital else options.target_loss_db)
+        self._sender = FrameSender(link, self._policy)
+
+    def run(self, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
+        """Up to the first map that is not applied, or until `is_wanted` is false."""
+        requested = self._request.states
+        applied, receipts, failure = np.empty_like(requested), list[Receipt](), None
+        with self._times.measuring("total_s"):
+            try:
+                for start, stop in self._batches():
+                    candidates = self.read(start, stop)
+                    self._sender.queue(self.encode(candidates, start, np.arange(stop - start)))
+                    for index in range(start, stop):
+                        if not is_wanted():
+                            raise NotApplied(Outcome.NOT_SENT, "the client has gone")
+                        applied[index], receipt = self._land(candidates, start, index - start)
+                        receipts.append(receipt)
+            except NotApplied as error:
+                failure = error
+            finally:
+                self._sender.go_back()
+        count = len(receipts)
+        return Delivery(self._request.surface, requested[:count], applied[:count], receipts, self._times, failure)
+
+    def read(self, start: int, stop: int) -> list[CodecCandidate]:
+        """Step 1: each codec on the menu reads a batch of the request's maps."""
+        states = self._request.states[start:stop]
+        with self._times.measuring("encode_s"):
+            return [
+                CodecCandidate(codec, self._sessions[codec.id].read(states, self._settings), states, self._settings)
+                for codec in self._request.menu.codecs
+            ]
+
+    def encode(
+        self, candidates: list[CodecCandidate], start: int, indices: Integers, attempt: int = 1, at_least: int = 0
+    ) -> list[Attempt]:
+        """Step 2: choose a codec and a length for some of the batch's maps, and encode them."""
+        menu, target_db, attempts = self._request.menu, self._settings.max_loss_db, {}
+        with self._times.measuring("encode_s"):
+            if (own_lengths := candidates[0].batch.own_lengths) is not None:
+                choices = Choices.fixed(len(indices), own_lengths[indices])
+            elif len(candidates) == 1 and target_db is None:
+                choices = Choices.fixed(len(indices), menu.lengths[0])
+            else:
+                choices = RateControl(candidates, menu.lengths, 10 ** (-(target_db or 0) / 10)).choose(
+                    indices, at_least
+                )
+            for number, length in set(zip(choices.codec.tolist(), choices.length.tolist(), strict=True)):
+                candidate, alike = candidates[number], (choices.codec == number) & (choices.length == length)
+                latents, settings = candidate.batch.latents(indices[alike], length), self._settings.at(length)
+                for index, latent, gain in zip(indices[alike].tolist(), latents, choices.gain[alike], strict=True):
+                    map_index = self._request.first_index + start + index
+                    sent = Transmission(candidate.codec.id, settings, latent, map_index, attempt)
+                    attempts[index] = Attempt(candidate.codec, candidate.states[index], sent, -scores.decibels(gain))
+        return [attempts[index] for index in indices.tolist()]
+
+    def _land(self, candidates: list[CodecCandidate], start: int, index: int) -> tuple[States, Receipt]:
+        """Step 3: transmit, and hear what became of the batch's next map. A bad landing takes it back to step 2."""
+        symbols = frames = late_frames = 0
+        while True:
+            attempt, answer, late = self._sender.next_answer()
+            if answer.states is None:
+                raise NotApplied(answer.outcome, answer.detail)
+            self._sessions[attempt.codec.id].hear(answer)
+            symbols += answer.copies * (len(attempt.transmission.symbols) + self._request.menu.choice_symbols)
+            frames, late_frames = frames + answer.copies, late_frames + late
+            if not (length := self._policy.next_length(attempt, answer.states)):
+                missed = self._policy.missed_target(attempt, answer.states)
+                return answer.states, Receipt(attempt.codec.name, symbols, frames, missed, late_frames)
+            (longer,) = self.encode(candidates, start, np.array([index]), attempt.transmission.attempt + 1, length)
+            self._sender.queue_first(longer)
+
+    def _batches(self) -> Iterator[tuple[int, int]]:
+        growth = 0 if any(codec.keeps_state for codec in self._request.menu.codecs) else BATCH_GROWTH
+        start, count = 0, len(self._request.states)
+        while start < count:
+            stop = min(start + max(growth * start, 1), count)
+            yield start, stop
+            start = stop

@@ -1,0 +1,31 @@
+"""The beam codec, as the nodes hold it."""
+
+from psi_codecs import scatter
+from psi_codecs.beam import aperture, sampling, tables
+from psi_codecs.bundled import BundledCodec, GraphInputs, ReadFile
+from shared.link.frames import Frame, StreamSettings
+from shared.link.receiver import combine_repeats
+from shared.scores import Objective
+
+
+class BeamCodec(BundledCodec):
+    name, model = "beam", "psi_codecs.beam.model:BeamModel"
+    auto_objectives = frozenset({Objective.GAIN})
+    wire_format = scatter, aperture, sampling, tables
+
+    @staticmethod
+    def frame_inputs(frame: Frame) -> GraphInputs:
+        """Symbols and reliabilities [1, 2n] of the n distinct I/Q samples, with any repeats combined."""
+        received, reliability = frame.received, frame.reliability
+        if (length := 2 * tables.distinct_samples(len(received))) != len(received):
+            received, reliability = combine_repeats(received, reliability, length)
+        return {"samples_received": received[None], "samples_reliability": reliability[None]}
+
+    @staticmethod
+    def tables(settings: StreamSettings, read: ReadFile) -> GraphInputs:
+        made = tables.beam_tables(settings.surface.shape, tables.distinct_samples(settings.symbols))
+        # The graphs of bundles from release 0.1.0 call the curvature's tables bend_*.
+        return made | {f"bend_{name}": made[f"curvature_{name}"] for name in tables.Search._fields}
+
+    def frame_mib(self, settings: StreamSettings) -> float:
+        return settings.surface.elements / 1000

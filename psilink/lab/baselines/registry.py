@@ -1,0 +1,66 @@
+"""What `evaluate` can run, by name: a node's codec, a baseline, an ablation, or the user's own."""
+
+import importlib.util
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from irs_decoder.runtime import Runtime
+from psi_codecs.base import Codec
+from psi_codecs.bundled import BundledCodec
+from psi_codecs.registry import Codecs, UnknownCodec
+from psilink.lab.baselines import ablations, quantisers
+from psilink.lab.baselines.kronecker import kronecker
+from psilink.lab.baselines.simple import Analog, Constant
+from shared.errors import InputError
+from shared.options import AUTO_CODEC
+from shared.surface import Surface
+
+BOUND = "shannon"
+SIMPLE = {"analog": Analog, "constant": Constant}
+DIGITAL: dict[str, tuple[str, quantisers.Family]] = {
+    "per-element": ("each element's bits + 5G code", quantisers.per_element),
+    "codebook": ("codebook beam + 5G code", quantisers.codebook),
+    "low-rank": ("Kronecker, rows x columns + 5G code", partial(kronecker, finer=False)),
+    "kronecker": ("Kronecker, any factors + 5G code", kronecker),
+    "beam-list": ("quantised beam list + 5G code", quantisers.beam_list),
+}
+ABLATIONS = {
+    "beam-no-prompt": ablations.BeamWithoutPrompt,
+    "beam-fixed-rule": ablations.BeamWithFixedRule,
+    "beam-no-gates": ablations.BeamWithoutGates,
+}
+
+
+def make_codecs(name: str, models: Sequence[Path], surface: Surface) -> list[Codec]:
+    """New instances: one, or one for each fixed length."""
+    if name in SIMPLE:
+        return [SIMPLE[name]()]
+    if name in DIGITAL:
+        if importlib.util.find_spec("sionna") is None:
+            raise InputError(f"{name} needs Sionna: install psilink with its lab extra")
+        from psilink.lab.baselines.digital import Digital
+
+        return [Digital(*DIGITAL[name])]
+    if name in ABLATIONS:
+        (beam,) = make_codecs("beam", models, surface)
+        assert isinstance(beam, BundledCodec)
+        return [ABLATIONS[name](beam.bundle, Runtime())]
+    if name == AUTO_CODEC:
+        raise InputError("evaluate compares single codecs at fixed lengths: name beam and packed in place of auto")
+    try:
+        return Codecs(Runtime(), models, [name]).find(name, surface)
+    except UnknownCodec as error:
+        raise InputError(f"{error}. The baselines are {', '.join([*DIGITAL, *SIMPLE, BOUND, *ABLATIONS])}") from None
+
+
+def series_name(name: str, codecs: Sequence[Codec]) -> str:
+    """In tables and plots. A trained codec's name has its size and its training."""
+    if name in SIMPLE or name in DIGITAL:
+        return codecs[0].label
+    runs = [codec.bundle.manifest.training for codec in codecs if isinstance(codec, BundledCodec)]
+    if name in ABLATIONS or not (runs and runs[0]):
+        return name
+    counts = sorted({round(run["parameters"] / 1e3) for run in runs})
+    size = "-".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+    return f"{name} ({size} k parameters, {runs[0]['steps']} x {runs[0]['batch']} maps)"

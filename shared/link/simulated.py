@@ -1,0 +1,80 @@
+"""The simulated links: fading and noise or plain bits, with drops and delay."""
+
+import math
+import time
+from collections import deque
+
+import numpy as np
+
+from shared.arrays import Floats
+from shared.delivery import StageTimes
+from shared.link.channel import keyed_draw
+from shared.link.frames import Answer, Frame
+from shared.link.interface import IrsPort, Link, Transmission
+from shared.options import SendOptions
+from shared.randomness import Purpose, rng_for
+
+MAX_WINDOW = 16
+WINDOW_ROUND_TRIPS = 4  # the frames in flight keep the IRS busy for so many
+
+
+class SimulatedLink(Link):
+    """A frame's draws depend on (seed, map index, attempt) alone, so one that is offered again arrives alike."""
+
+    def __init__(self, irs: IrsPort, options: SendOptions, seed: int, times: StageTimes) -> None:
+        self._irs, self._options, self._seed, self._times = irs, options, seed, times
+        self._on_air: deque[tuple[float, Frame, bool]] = deque()  # when it arrives, and whether it follows another
+        self._copies: deque[int] = deque()  # of each frame in flight
+        self._service_s = math.inf
+
+    @property
+    def window(self) -> int:
+        """From the bandwidth-delay product. A slow surface gets one frame at a time, and so stops at once."""
+        round_trip_s = self._irs.round_trip_s + self._options.delay_ms / 1e3
+        return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
+
+    def send(self, transmission: Transmission) -> Frame:
+        key, drop = (self._seed, transmission.map_index, transmission.attempt), self._options.drop
+        with self._times.measuring("link_s"):
+            frame = Frame(transmission.codec_id, transmission.settings.for_irs(), *self._receive(transmission, key))
+            copies = int(rng_for(Purpose.DROP, *key).geometric(1 - drop)) if drop else 1
+        delay_s = copies * self._options.delay_ms / 1e3
+        self._times.link_s += delay_s
+        self._on_air.append((time.perf_counter() + delay_s, frame, bool(self._copies)))
+        self._copies.append(copies)
+        self._hand_over()
+        return frame
+
+    def answer(self) -> Answer:
+        while len(self._on_air) == len(self._copies):
+            time.sleep(max(self._on_air[0][0] - time.perf_counter(), 0))
+            self._hand_over()
+        with self._times.measuring("transport_s"):
+            answer = self._irs.get()
+        self._service_s = answer.decode_s or self._service_s
+        self._times.transport_s = max(self._times.transport_s - answer.decode_s, 0)  # frames in flight overlap
+        self._times.decode_s += answer.decode_s
+        return answer._replace(copies=self._copies.popleft())
+
+    def flush(self) -> None:
+        for _ in range(len(self._copies) - len(self._on_air)):
+            self._irs.get()
+        self._on_air.clear()
+        self._copies.clear()
+
+    def _receive(self, transmission: Transmission, key: tuple[int, int, int]) -> tuple[Floats, Floats]:
+        """What the receiver makes of the symbols, and their reliabilities: both [k]."""
+        draw = keyed_draw(self._options.link, len(transmission.symbols), [key])
+        return draw.receive(transmission.symbols)[0], draw.reliability[0]
+
+    def _hand_over(self) -> None:
+        with self._times.measuring("transport_s"):
+            while self._on_air and self._on_air[0][0] <= time.perf_counter():
+                self._irs.put(*self._on_air.popleft()[1:])
+
+
+class DigitalLink(SimulatedLink):
+    """Each symbol is a bit, and arrives as it was sent."""
+
+    def _receive(self, transmission: Transmission, key: tuple[int, int, int]) -> tuple[Floats, Floats]:
+        return transmission.symbols, np.ones(len(transmission.symbols), np.float32)

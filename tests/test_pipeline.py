@@ -1,0 +1,102 @@
+"""The window of frames in flight, and sending again."""
+
+import numpy as np
+import pytest
+from helpers import pipeline
+
+from psilink import Simulator
+from shared.link.simulated import MAX_WINDOW
+
+
+class WatchedIrs:
+    """A simulator's IRS at the far end of a long connection. Records frames and writes, and changes some answers."""
+
+    round_trip_s = 1.0
+
+    def __init__(self, change=lambda number, answer: answer):
+        self.simulator, self.change, self.frames, self.writes, self.answers, self.most_in_flight = (
+            Simulator(),
+            change,
+            [],
+            [],
+            0,
+            0,
+        )
+        self.simulator.driver.apply = self.writes.append
+
+    def send(self, states, bits=4, **options):
+        return pipeline(self.simulator, states, bits, self, **options).run()
+
+    def put(self, frame, follows):
+        self.frames.append(frame)
+        self.most_in_flight = max(self.most_in_flight, len(self.frames) - self.answers)
+        self.simulator.irs.put(frame, follows)
+
+    def get(self):
+        self.answers += 1
+        return self.change(self.answers, self.simulator.irs.get())
+
+
+def spoiling(*numbers):
+    """Turns the states of these frames upside down."""
+    return lambda number, answer: answer._replace(states=answer.states ^ 8) if number in numbers else answer
+
+
+def test_a_file_fills_the_window_and_gives_what_one_frame_at_a_time_gives(maps):
+    states, near, far = maps(count=120), WatchedIrs(), WatchedIrs()
+    near.round_trip_s = 0
+    one_at_a_time, windowed = (irs.send(states, fading="block", snr_db=10) for irs in (near, far))
+    assert (near.most_in_flight, far.most_in_flight) == (1, MAX_WINDOW)
+    assert windowed.summary()["resent_maps"] > 0
+    assert windowed.receipts == one_at_a_time.receipts
+    assert np.array_equal(far.writes, near.writes)
+
+
+def test_the_surface_ends_on_the_last_map_when_one_in_the_window_goes_again(maps):
+    states, irs = maps("los", 9), WatchedIrs(spoiling(7))
+    delivery = irs.send(states)
+    assert [receipt.frames for receipt in delivery.receipts] == [1] * 6 + [2] + [1] * 2
+    assert np.array_equal(irs.writes[-3:], delivery.states[-3:])
+
+
+def test_no_map_after_a_failed_one_reaches_the_surface(maps):
+    irs = WatchedIrs()
+
+    def apply(states):
+        irs.writes.append(states)
+        if len(irs.writes) == 4:
+            raise OSError("unplugged")
+
+    irs.simulator.driver.apply = apply
+    delivery = irs.send(maps(count=9), symbols=30)
+    assert (len(delivery.states), delivery.failure.outcome) == (3, "surface_fault")
+    assert (len(irs.frames), irs.answers, len(irs.writes)) == (9, 9, 4)
+
+
+def test_the_first_map_lands_before_the_others_are_encoded(maps):
+    irs, read = WatchedIrs(), []
+    sending = pipeline(irs.simulator, maps(count=20), 4, irs)
+    sending.read = lambda *span, original=sending.read: read.append(len(irs.writes)) or original(*span)
+    sending.run()
+    assert read[:2] == [0, 1]
+
+
+def test_a_map_that_lands_badly_goes_again_before_the_next_and_all_symbols_count(maps):
+    irs = WatchedIrs(spoiling(1))
+    delivery = irs.send(maps("los", 2), max_loss_db=0.3)
+    first, again, second = (frame.settings.symbols for frame in irs.frames)
+    assert again >= 1.5 * first
+    assert delivery.symbols.tolist() == [first + again + 4, second + 2]
+    assert delivery.gain_loss_db < 0.5
+
+
+def test_resending_gives_up_and_says_so(maps):
+    delivery = WatchedIrs(spoiling(*range(99))).send(maps("los", 1))
+    assert (delivery.receipts[0].frames, delivery.receipts[0].target_missed) == (8, True)
+
+
+@pytest.mark.parametrize(("codec", "on_the_link"), [("auto", 50), ("beam", 52)])
+def test_a_choice_of_codec_costs_two_symbols_and_a_set_length_is_never_resent(maps, codec, on_the_link):
+    irs = WatchedIrs(spoiling(1))
+    assert irs.send(maps(count=1), codec=codec, symbols=52).symbols.tolist() == [52]
+    assert [len(frame.received) for frame in irs.frames] == [on_the_link]
