@@ -1,17 +1,22 @@
-"""One codec as a candidate to carry a batch of maps: its symbols at any length, and what they would achieve."""
+"""One codec as a candidate to carry a batch of maps: its forecasts, and checks of them by really decoding."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from psi_codecs.base import Codec, EncodedBatch, ForecastingBatch
+from psi_codecs.base import Codec, EncodedBatch
 from shared import scores
-from shared.arrays import Floats, Integers, States
-from shared.link.channel import keyed_draw
-from shared.link.frames import StreamSettings
+from shared.arrays import Flags, Floats, Integers, States
+from shared.link.channel import random_draw
+from shared.link.feedback import Feedback, min_confidence
+from shared.link.frames import Frame, StreamSettings
+from shared.randomness import Purpose, rng_for
 
-CHECKED_DRAWS = 8
+DRAWS_A_ROUND = 4
+DOUBTED_DRAWS, MAX_DRAWS = 12, 24
+MIN_TAKEN_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -20,27 +25,48 @@ class CodecCandidate:
     batch: EncodedBatch
     states: States  # [N, H, W]
     settings: StreamSettings
+    seed: int
+    first_index: int
+    _latents: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by index and length
+
+    def latents(self, indices: Integers, symbols: int) -> list[Floats]:
+        """As `EncodedBatch.latents`. What was checked is what is sent."""
+        if new := [index for index in indices.tolist() if (index, symbols) not in self._latents]:
+            made = self.batch.latents(np.array(new), symbols)
+            self._latents.update(((index, symbols), latent) for index, latent in zip(new, made, strict=True))
+        return [self._latents[index, symbols] for index in indices.tolist()]
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """Maps [n] at R lengths -> [n, R]. A codec with no forecast of its own is decoded."""
-        if isinstance(self.batch, ForecastingBatch):
-            return self.batch.expected_gains(indices, lengths)
-        return np.stack([self._check(indices, symbols) for symbols in lengths], axis=1)
+        """Maps [n] at R lengths -> [n, R]; -inf at a length that the codec cannot send."""
+        able = self.codec.lengths(self.settings.surface)
+        return np.where([each in able for each in lengths], self.batch.expected_gains(indices, lengths), -np.inf)
 
-    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """What `expected_gains` cannot pass."""
-        if isinstance(self.batch, ForecastingBatch):
-            return self.batch.gain_limits(indices, lengths)
-        return np.ones((len(indices), len(lengths)))
+    def min_confidence(self, symbols: int) -> float:
+        """The longest frame is applied as decoded, since there is nothing better to send in its place."""
+        is_longest = symbols == self.codec.lengths(self.settings.surface)[-1]
+        return 0.0 if is_longest else min_confidence(self.settings.max_loss_db, self.settings.feedback)
 
-    def _check(self, indices: Integers, symbols: int) -> Floats:
-        """Each map's mean gain [n] over a few fixed draws, which are unrelated to the real one."""
-        settings = self.settings.at(symbols)
-        if symbols not in self.codec.lengths(settings.surface):
-            return np.full(len(indices), -1.0)
-        draw = keyed_draw(settings.link, symbols, [[0, 0, 0, 1 + trial] for trial in range(CHECKED_DRAWS)])
-        means = []
-        for states, latent in zip(self.states[indices], self.batch.latents(indices, symbols), strict=True):
-            applied = self.codec.decode(draw.receive(latent), draw.reliability, settings.for_irs())
-            means.append(scores.gains(states[None], applied, settings.surface).mean())
-        return np.array(means)
+    def checked_gains(self, indices: Integers, symbols: int, target_gain: float, doubted: Flags) -> Floats:
+        """The mean gain [n] of maps [n], decoded over draws that are unrelated to the real ones."""
+        each_map = zip(indices.tolist(), self.latents(indices, symbols), doubted, strict=True)
+        return np.array([self._check(index, latent, target_gain, doubt) for index, latent, doubt in each_map])
+
+    def _check(self, index: int, latent: Floats, target_gain: float, doubted: bool) -> float:
+        """A sequential test. One round confirms a forecast; a `doubted` one has to pass by a standard error."""
+        settings, least = self.settings.at(len(latent)), self.min_confidence(len(latent))
+        for_irs, gains, taken = settings.for_irs(), np.empty(0), np.empty(0, bool)
+        rng = rng_for(Purpose.CHECK, self.seed, self.first_index + index, len(latent))
+        while True:
+            draw = random_draw([settings.link], len(latent), rng, DRAWS_A_ROUND)
+            heard = zip(draw.receive(latent), draw.reliability, strict=True)
+            decoded = [self.codec.decode_frame(Frame(self.codec.id, for_irs, *each)) for each in heard]
+            applied = np.array([each.states for each in decoded])
+            gains = np.append(gains, scores.gains(self.states[index, None], applied, settings.surface))
+            taken = np.append(taken, [each.confidence >= least for each in decoded])
+            # A frame that is declined delivers nothing; but if that is rare and it is sent again, it loses nothing.
+            forgiven = settings.feedback != Feedback.NONE and taken.mean() >= MIN_TAKEN_SHARE
+            counted = gains[taken] if forgiven else gains * taken
+            mean, error = float(counted.mean()), float(counted.std(ddof=1)) / math.sqrt(len(counted))
+            passes = len(gains) >= DOUBTED_DRAWS and mean - error >= target_gain if doubted else mean >= target_gain
+            if passes or mean + 2 * error < target_gain or len(gains) >= MAX_DRAWS:
+                return mean

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from bs_encoder.resend import Attempt, ResendPolicy
+from shared.link.feedback import Feedback
 from shared.link.frames import Answer, Frame
 from shared.link.interface import Link
 from shared.link.outcomes import Outcome
@@ -29,9 +30,10 @@ class FrameSender:
         self.go_back()
         self._waiting.appendleft(attempt)
 
-    def go_back(self) -> None:
-        self._link.flush()
+    def go_back(self) -> bool:
+        """Leave no frame in flight. Returns whether the surface took one of them."""
         self._in_flight = 0
+        return any(answer.outcome == Outcome.APPLIED for answer in self._link.flush())
 
     def next_answer(self) -> tuple[Attempt, Answer, int]:
         """The oldest attempt, its answer, and how often the IRS found it late."""
@@ -60,6 +62,7 @@ class FrameSender:
 
         So where the link shows what will arrive, later frames wait for such a map. Only their timing changes.
         """
-        if arriving is None or self._policy.target_db is None:
+        if arriving is None or self._policy.target_db is None or arriving.feedback != Feedback.STATES:
             return False
-        return self._policy.next_length(attempt, attempt.codec.decode_frame(arriving).states) is not None
+        foreseen = Answer(Outcome.APPLIED, states=attempt.codec.decode_frame(arriving).states)
+        return self._policy.next_length(attempt, foreseen) is not None

@@ -71,7 +71,8 @@ class IrsConnection:
             try:
                 return self._next_answer()
             except NotApplied as error:
-                self._given_up.extend(Answer(error.outcome, str(error)) for _ in self._unanswered)
+                answer = Answer(error.outcome, str(error), in_doubt=self._written_to is not None)
+                self._given_up.extend(answer for _ in self._unanswered)
                 self._unanswered.clear()
         return self._given_up.popleft()
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from psi_codecs.base import Codec
 from psi_codecs.registry import Codecs
 from shared.errors import InputError
-from shared.link.rate import CHOICE_SYMBOLS, ladder, symbols_at_rate
+from shared.link.rate import choice_symbols, ladder, symbols_at_rate
 from shared.options import AUTO_CODEC, SendOptions
 from shared.surface import Surface
 
@@ -30,12 +30,16 @@ def menu_for(held: Codecs, surface: Surface, options: SendOptions) -> Menu:
     spans = [codec.lengths(surface) for codec in codecs]
     symbols = options.symbols if options.rate is None else symbols_at_rate(options.rate, surface)
     if symbols is None:
-        if all(len(span) == 1 for span in spans):  # models of fixed length: with one, there is no choice to name
-            return Menu(codecs, sorted(span[0] for span in spans), CHOICE_SYMBOLS * (len(spans) > 1))
-        return Menu(codecs, [rung - CHOICE_SYMBOLS for rung in ladder(spans[0][-1])], CHOICE_SYMBOLS)
-    overhead = CHOICE_SYMBOLS * (name == AUTO_CODEC)
-    able = [each for each, span in zip(codecs, spans, strict=True) if symbols in span and symbols > overhead]
+        if any(codec.keeps_state for codec in codecs):
+            raise InputError(f"codec {name} keeps state from map to map, and so takes a set length")
+        are_fixed = all(len(span) == 1 for span in spans)
+        lengths = sorted(span[0] for span in spans) if are_fixed else ladder(spans[0][-1])
+        options_count = sum(length in span for span in spans for length in lengths)
+        return Menu(codecs, lengths, choice_symbols(options_count, options.link))
+    able = [codec for codec, span in zip(codecs, spans, strict=True) if symbols in span]
     if not able:
-        takes = {f"{span[0] + overhead} to {span[-1]}" if len(span) > 1 else str(span[0]) for span in spans}
+        takes = {f"{span[0]} to {span[-1]}" if len(span) > 1 else str(span[0]) for span in spans}
         raise InputError(f"codec {name} takes {' or '.join(sorted(takes))} symbols for a {surface} map, not {symbols}")
-    return Menu(able, [symbols - overhead], overhead)
+    if (cost := choice_symbols(len(able), options.link)) > symbols / 2:  # too dear: every map gets the first codec
+        return Menu(able[:1], [symbols])
+    return Menu(able, [symbols - cost], cost)

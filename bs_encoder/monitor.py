@@ -62,7 +62,7 @@ class Monitor:
 
     def record(self, name: str, delivery: Delivery, maps: int) -> None:
         record, applied = self.records[name], len(delivery.receipts)
-        outcomes: Tally[str] = Tally({Outcome.APPLIED: applied})
+        outcomes: Tally[str] = Tally(receipt.outcome for receipt in delivery.receipts)
         if failure := delivery.failure:
             outcomes[failure.outcome] += 1
             outcomes[Outcome.NOT_SENT] += maps - applied - 1

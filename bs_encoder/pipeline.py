@@ -12,7 +12,7 @@ import numpy as np
 from bs_encoder.candidate import CodecCandidate
 from bs_encoder.frame_sender import FrameSender
 from bs_encoder.menu import Menu
-from bs_encoder.rate_control import Choices, RateControl
+from bs_encoder.rate_control import Choices, RateControl, best_forecast, groups
 from bs_encoder.resend import Attempt, ResendPolicy
 from psi_codecs.base import EncoderSession
 from shared import scores
@@ -60,11 +60,11 @@ class Pipeline:
     def __init__(self, request: Request, sessions: EncoderSessions, irs: IrsPort) -> None:
         options = request.options
         self._request, self._sessions, self._times = request, sessions.of(request), StageTimes()
-        self._settings = StreamSettings(
-            request.surface, request.menu.lengths[0], options.link, options.objective, options.target_loss_db
-        )
-        seed = secrets.randbits(64) if options.seed is None else options.seed
-        link = (DigitalLink if options.digital else SimulatedLink)(irs, options, seed, self._times)
+        asked = options.link, options.objective, options.target_loss_db, options.feedback
+        self._settings = StreamSettings(request.surface, request.menu.lengths[0], *asked)
+        self._seed = secrets.randbits(64) if options.seed is None else options.seed
+        self._surface_moved = False
+        link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
         self._policy = ResendPolicy(None if options.digital else options.target_loss_db)
         self._sender = FrameSender(link, self._policy)
 
@@ -76,65 +76,74 @@ class Pipeline:
             try:
                 for start, stop in self._batches():
                     candidates = self.read(start, stop)
-                    self._sender.queue(self.encode(candidates, start, np.arange(stop - start)))
+                    self._sender.queue(self.encode(candidates, np.arange(stop - start)))
                     for index in range(start, stop):
                         if not is_wanted():
                             raise NotApplied(Outcome.NOT_SENT, "the client has gone")
-                        applied[index], receipt = self._land(candidates, start, index - start)
+                        applied[index], receipt = self._land(candidates, index - start)
                         receipts.append(receipt)
             except NotApplied as error:
                 failure = error
             finally:
-                self._sender.go_back()
+                self._surface_moved |= self._sender.go_back()
+        if failure:
+            failure.surface_moved = self._surface_moved
         count = len(receipts)
         return Delivery(self._request.surface, requested[:count], applied[:count], receipts, self._times, failure)
 
     def read(self, start: int, stop: int) -> list[CodecCandidate]:
         """Step 1: each codec on the menu reads a batch of the request's maps."""
-        states = self._request.states[start:stop]
+        states, settings, first_index = self._request.states[start:stop], self._settings, self._request.first_index
         with self._times.measuring("encode_s"):
-            return [
-                CodecCandidate(codec, self._sessions[codec.id].read(states, self._settings), states, self._settings)
-                for codec in self._request.menu.codecs
-            ]
+            batches = [(codec, self._sessions[codec.id].read(states, settings)) for codec in self._request.menu.codecs]
+        return [CodecCandidate(*each, states, settings, self._seed, first_index + start) for each in batches]
+
+    def choose(self, candidates: list[CodecCandidate], indices: Integers, at_least: int) -> Choices:
+        """Step 2: a codec and a length for some of the batch's maps."""
+        lengths, target_db = self._request.menu.lengths, self._settings.max_loss_db
+        if (own_lengths := candidates[0].batch.own_lengths) is not None:
+            return Choices.fixed(len(indices), own_lengths[indices])
+        if target_db is not None:
+            long_enough = [length for length in lengths if length >= at_least] or lengths[-1:]
+            return RateControl(candidates, indices, long_enough, target_db).choose()
+        if len(candidates) > 1:
+            return best_forecast(candidates, indices, lengths[0])
+        return Choices.fixed(len(indices), lengths[0])
 
     def encode(
-        self, candidates: list[CodecCandidate], start: int, indices: Integers, attempt: int = 1, at_least: int = 0
+        self, candidates: list[CodecCandidate], indices: Integers, attempt: int = 1, at_least: int = 0
     ) -> list[Attempt]:
-        """Step 2: choose a codec and a length for some of the batch's maps, and encode them."""
-        menu, target_db, attempts = self._request.menu, self._settings.max_loss_db, {}
+        """Step 3: their symbols."""
+        attempts = {}
         with self._times.measuring("encode_s"):
-            if (own_lengths := candidates[0].batch.own_lengths) is not None:
-                choices = Choices.fixed(len(indices), own_lengths[indices])
-            elif len(candidates) == 1 and target_db is None:
-                choices = Choices.fixed(len(indices), menu.lengths[0])
-            else:
-                choices = RateControl(candidates, menu.lengths, 10 ** (-(target_db or 0) / 10)).choose(
-                    indices, at_least
-                )
-            for number, length in set(zip(choices.codec.tolist(), choices.length.tolist(), strict=True)):
-                candidate, alike = candidates[number], (choices.codec == number) & (choices.length == length)
-                latents, settings = candidate.batch.latents(indices[alike], length), self._settings.at(length)
+            choices = self.choose(candidates, indices, at_least)
+            for codec, length, alike in groups(choices.codec, choices.length):
+                chosen, settings = candidates[codec], self._settings.at(length)
+                latents, confidence = chosen.latents(indices[alike], length), chosen.min_confidence(length)
                 for index, latent, gain in zip(indices[alike].tolist(), latents, choices.gain[alike], strict=True):
-                    map_index = self._request.first_index + start + index
-                    sent = Transmission(candidate.codec.id, settings, latent, map_index, attempt)
-                    attempts[index] = Attempt(candidate.codec, candidate.states[index], sent, -scores.decibels(gain))
+                    sent = Transmission(
+                        chosen.codec.id, settings, latent, chosen.first_index + index, attempt, confidence
+                    )
+                    attempts[index] = Attempt(chosen.codec, chosen.states[index], sent, -scores.decibels(gain))
         return [attempts[index] for index in indices.tolist()]
 
-    def _land(self, candidates: list[CodecCandidate], start: int, index: int) -> tuple[States, Receipt]:
-        """Step 3: transmit, and hear what became of the batch's next map. A bad landing takes it back to step 2."""
+    def _land(self, candidates: list[CodecCandidate], index: int) -> tuple[States, Receipt]:
+        """Step 4: transmit the batch's next map, and hear what became of it. If it failed, back to step 2."""
         symbols = frames = late_frames = 0
         while True:
             attempt, answer, late = self._sender.next_answer()
+            self._surface_moved |= answer.in_doubt or answer.outcome in (Outcome.APPLIED, Outcome.SURFACE_FAULT)
             if answer.states is None:
                 raise NotApplied(answer.outcome, answer.detail)
-            self._sessions[attempt.codec.id].hear(answer)
             symbols += answer.copies * (len(attempt.transmission.symbols) + self._request.menu.choice_symbols)
             frames, late_frames = frames + answer.copies, late_frames + late
-            if not (length := self._policy.next_length(attempt, answer.states)):
-                missed = self._policy.missed_target(attempt, answer.states)
-                return answer.states, Receipt(attempt.codec.name, symbols, frames, missed, late_frames)
-            (longer,) = self.encode(candidates, start, np.array([index]), attempt.transmission.attempt + 1, length)
+            # The testbed always returns the states, for scoring. Only what is heard may change what is sent.
+            if heard := answer.heard_with(self._settings.feedback):
+                self._sessions[attempt.codec.id].hear(heard)
+            if not (length := self._policy.next_length(attempt, heard)):
+                missed = self._policy.missed_target(attempt, heard, answer.states)
+                return answer.states, Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome)
+            (longer,) = self.encode(candidates, np.array([index]), attempt.transmission.attempt + 1, length)
             self._sender.queue_first(longer)
 
     def _batches(self) -> Iterator[tuple[int, int]]:

@@ -1,27 +1,19 @@
 """Choosing each map's codec and length from the link's statistics, never from its draw."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from shared.arrays import Floats, Integers
+from bs_encoder.candidate import CodecCandidate
+from shared.arrays import Flags, Floats, Integers
 
 # The ladder is climbed a few rungs at a time, since longer lengths take more work to forecast. For
 # a few maps the calls cost more than the work, so they start with a long stride.
 STRIDE, FIRST_STRIDE_FOR_FEW, FEW_MAPS = 3, 18, 4
-EQUAL_GAIN = 0.998  # within 0.01 dB, the shorter length is as good
-
-
-class Forecaster(Protocol):
-    """Both methods take maps [n] and R lengths, and give [n, R]."""
-
-    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats: ...
-
-    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """What the expected gains cannot pass, at less cost."""
+SCALE_POWER = 0.5
+EQUAL_GAIN = 0.002  # within 0.01 dB, the shorter length is as good
 
 
 class Choices(NamedTuple):
@@ -37,38 +29,79 @@ class Choices(NamedTuple):
         return cls(np.zeros(count, int), np.broadcast_to(length, count), np.ones(count))
 
 
-@dataclass(frozen=True)
-class RateControl:
-    codecs: Sequence[Forecaster]
-    lengths: Sequence[int]  # ascending
-    target_gain: float
+def best_forecast(candidates: Sequence[CodecCandidate], indices: Integers, length: int) -> Choices:
+    """For a set length, where only the codec is chosen."""
+    gains = np.hstack([each.expected_gains(indices, [length]) for each in candidates])
+    return Choices(gains.argmax(axis=1), np.full(len(indices), length), gains.max(axis=1))
 
-    def choose(self, indices: Integers, at_least: int = 0) -> Choices:
-        """For each map, the shortest length expected to meet the target, or else the best there is."""
-        lengths = [length for length in self.lengths if length >= at_least] or self.lengths[-1:]
-        gains = self._forecast(indices, lengths)
+
+class RateControl:
+    """Forecasts propose each map's shortest frame that should meet the target, and a check by decoding confirms it.
+
+    Its tables are [n maps, R lengths, codecs], with NaN for what has not been worked out.
+    """
+
+    def __init__(
+        self, candidates: Sequence[CodecCandidate], indices: Integers, lengths: Sequence[int], target_db: float
+    ) -> None:
+        self._candidates, self._indices, self._lengths = candidates, indices, lengths
+        self._target_gain = 10 ** (-target_db / 10)
+        self._forecasts, self._checks = np.full((2, len(indices), len(lengths), len(candidates)), np.nan)
+        # A check that finds more lost than was forecast scales the map's other forecasts from that codec alike.
+        self._loss_scale = np.ones((len(indices), 1, len(candidates)))
+
+    def choose(self) -> Choices:
+        """For each map, the shortest frame that meets the target, or else the best there is."""
+        rows = unsettled = np.arange(len(self._indices))
+        rung, codec = np.zeros((2, len(rows)), int)
+        while unsettled.size:
+            self._forecast(unsettled)
+            rung[unsettled], codec[unsettled] = self._pick(self._expected(unsettled))
+            unsettled = unsettled[np.isnan(self._checks[rows, rung, codec][unsettled])]
+            for each_rung, each_codec, alike in groups(rung[unsettled], codec[unsettled]):
+                self._check(unsettled[alike], each_rung, each_codec)
+            unsettled = unsettled[self._checks[rows, rung, codec][unsettled] < self._target_gain]
+        return Choices(codec, np.take(self._lengths, rung), self._checks[rows, rung, codec])
+
+    def _expected(self, rows: Integers) -> Floats:
+        corrected, checks = 1 - (1 - self._forecasts[rows]) * self._loss_scale[rows], self._checks[rows]
+        expected: Floats = np.where(np.isnan(checks), np.fmax(corrected, -np.inf), checks)
+        return expected
+
+    def _forecast(self, rows: Integers) -> None:
+        """First only what could meet the target, until something does; then, for maps that nothing does, the rest."""
+        first = FIRST_STRIDE_FOR_FEW if len(self._indices) <= FEW_MAPS else STRIDE
+        strides = itertools.pairwise([0, *range(first, len(self._lengths), STRIDE), len(self._lengths)])
+        for floor, (start, stop) in itertools.product((self._target_gain, 0), strides):
+            lengths = self._lengths[start:stop]
+            for codec, candidate in enumerate(self._candidates):
+                new = rows[np.isnan(self._forecasts[rows, start, codec])]
+                if floor and new.size:
+                    new = new[candidate.batch.gain_limits(self._indices[new], lengths).max(axis=1) >= floor]
+                if new.size:
+                    self._forecasts[new, start:stop, codec] = candidate.expected_gains(self._indices[new], lengths)
+            rows = rows[self._expected(rows)[:, start:stop].max(axis=(1, 2)) < self._target_gain]
+            if not rows.size:
+                return
+
+    def _pick(self, gains: Floats) -> tuple[Integers, Integers]:
         by_length = gains.max(axis=2)
         best = by_length.max(axis=1)
-        enough = np.where(best >= self.target_gain, self.target_gain, EQUAL_GAIN * best)
+        enough = np.where(best >= self._target_gain, self._target_gain, best - EQUAL_GAIN * np.abs(best))
         rung = (by_length >= enough[:, None]).argmax(axis=1)
-        chosen = gains[np.arange(len(indices)), rung]
-        return Choices(chosen.argmax(axis=1), np.array(lengths)[rung], chosen.max(axis=1))
+        return rung, gains[np.arange(len(gains)), rung].argmax(axis=1)
 
-    def _forecast(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """Expected gains [n, R, codecs], with -inf for those that could not change the choice."""
-        gains = np.full((len(indices), len(lengths), len(self.codecs)), -np.inf)
-        first = FIRST_STRIDE_FOR_FEW if len(indices) <= FEW_MAPS else STRIDE
-        strides = list(itertools.pairwise([0, *range(first, len(lengths), STRIDE), len(lengths)]))
-        unmet = np.arange(len(indices))
-        # First only what could meet the target; then, for maps that nothing does, the rest.
-        for floor, (start, stop) in itertools.product((self.target_gain, 0), strides):
-            for index, codec in enumerate(self.codecs):
-                rows = unmet[np.isinf(gains[unmet, start, index])]
-                if floor:
-                    rows = rows[codec.gain_limits(indices[rows], lengths[start:stop]).max(axis=1) >= floor]
-                if rows.size:
-                    gains[rows, start:stop, index] = codec.expected_gains(indices[rows], lengths[start:stop])
-            unmet = unmet[gains[unmet, start:stop].max(axis=(1, 2)) < self.target_gain]
-            if not unmet.size:
-                break
-        return gains
+    def _check(self, rows: Integers, rung: int, codec: int) -> None:
+        forecasts = self._forecasts[rows, rung, codec]
+        doubted = (forecasts >= 1) | ~np.isnan(self._checks[rows, :, codec]).all(axis=1)
+        gains = self._candidates[codec].checked_gains(
+            self._indices[rows], self._lengths[rung], self._target_gain, doubted
+        )
+        self._checks[rows, rung, codec] = gains
+        self._loss_scale[rows, 0, codec] = np.maximum((1 - gains) / np.maximum(1 - forecasts, 1e-3), 1) ** SCALE_POWER
+
+
+def groups(first: Integers, second: Integers) -> Iterator[tuple[int, int, Flags]]:
+    """Each distinct pair of values in two arrays [n], with the places [n] that have it."""
+    for one, other in set(zip(first.tolist(), second.tolist(), strict=True)):
+        yield one, other, (first == one) & (second == other)

@@ -1,4 +1,4 @@
-"""When a map is sent again."""
+"""When a map is sent again. The policy sees only as much of an answer as the feedback tells."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from psi_codecs.base import Codec
 from shared import scores
 from shared.arrays import States
+from shared.link.frames import Answer
 from shared.link.interface import Transmission
+from shared.link.outcomes import Outcome
 
-MARGIN_DB = 2.0
+MARGIN_DB = 2.0  # past the target; under a target of 1 dB, it shrinks with the target
 GROWTH = 1.5
 MAX_ATTEMPTS = 8
 
@@ -31,21 +33,24 @@ class Attempt:
 class ResendPolicy:
     target_db: float | None  # none: nothing is sent again
 
-    def lands_badly(self, attempt: Attempt, applied: States) -> bool:
-        """A map that no length serves well still lands badly if it falls far below what was expected."""
-        if self.target_db is None:
-            return False
-        return attempt.loss_db(applied) > max(self.target_db, attempt.expected_loss_db) + MARGIN_DB
-
-    def next_length(self, attempt: Attempt, applied: States) -> int | None:
+    def next_length(self, attempt: Attempt, heard: Answer | None) -> int | None:
         """The least length for another attempt, if there is to be one."""
-        if attempt.transmission.attempt < MAX_ATTEMPTS and self.lands_badly(attempt, applied):
+        if attempt.transmission.attempt < MAX_ATTEMPTS and self._has_failed(attempt, heard):
             return math.ceil(GROWTH * attempt.transmission.settings.symbols)
         return None
 
-    def missed_target(self, attempt: Attempt, applied: States) -> bool:
-        """For a map's last attempt."""
+    def missed_target(self, attempt: Attempt, heard: Answer | None, held: States) -> bool:
+        """After a map's last attempt: whether it is past a target that no frame was expected to meet, or given up."""
         if self.target_db is None:
             return False
-        out_of_reach = attempt.expected_loss_db > self.target_db and attempt.loss_db(applied) > self.target_db
-        return out_of_reach or (attempt.transmission.attempt == MAX_ATTEMPTS and self.lands_badly(attempt, applied))
+        out_of_reach = attempt.expected_loss_db > self.target_db and attempt.loss_db(held) > self.target_db
+        return out_of_reach or (attempt.transmission.attempt == MAX_ATTEMPTS and self._has_failed(attempt, heard))
+
+    def _has_failed(self, attempt: Attempt, heard: Answer | None) -> bool:
+        """A map that no length serves well has still failed if it lands far below what was expected."""
+        if self.target_db is None or heard is None:
+            return False
+        if heard.outcome == Outcome.UNSURE or heard.states is None:
+            return heard.outcome == Outcome.UNSURE
+        expected_db = max(self.target_db, attempt.expected_loss_db)
+        return attempt.loss_db(heard.states) > expected_db + MARGIN_DB * min(expected_db, 1)

@@ -15,9 +15,12 @@ from irs_decoder.session import DecoderSession
 from psi_codecs.base import Codec, Decoded
 from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
+from shared.arrays import States
 from shared.errors import InputError
+from shared.link.feedback import Feedback
 from shared.link.frames import Answer, Frame
 from shared.link.outcomes import NotApplied, Outcome
+from shared.surface import Surface
 
 REMEMBERED_SENDERS = 64
 
@@ -35,6 +38,7 @@ class Controller:
         self._codecs, self._runtime, self._driver, self._deadline_s = codecs, runtime, driver, deadline_s
         self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SENDERS)  # each sender's last sequence applied
         self._session: DecoderSession | None = None
+        self._held: tuple[Surface, States] | None = None
         self._too_late: tuple[Frame, Decoded] | None = None
         self._lock = threading.Lock()
 
@@ -44,28 +48,42 @@ class Controller:
         """`arrival_s` is on `time.perf_counter`. Unless the frame is applied, the surface keeps its last good map."""
         try:
             with self._lock:
-                self._check_order(place)
-                codec, surface = self._codec_of(frame), frame.settings.surface
-                if not self._session or (self._session.sender, self._session.surface) != (place.sender, surface):
-                    self._session = DecoderSession(place.sender, surface)
-                kept, self._too_late = self._too_late, None
-                decoded = kept[1] if kept and _are_equal(kept[0], frame) else self._session.decode(codec, frame)
-                if (taken_s := time.perf_counter() - arrival_s) > self._deadline_s or not is_wanted():
-                    # The sender will offer it again. With the work kept, even a slow frame then makes it.
-                    self._too_late = frame, decoded
-                    budget = f"the IRS's budget is {1e3 * self._deadline_s:g} ms"
-                    return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
-                try:
-                    self._driver.apply(decoded.states)
-                except Exception as error:  # a user's driver must not take the node down
-                    return Answer(Outcome.SURFACE_FAULT, str(error) or repr(error))
-                self._session.accept(codec, decoded)
-                self._newest[place.sender] = place.sequence
+                answer = self._apply(frame, place, arrival_s, is_wanted)
+                if answer.outcome == Outcome.APPLIED or (answer.states is not None and frame.feedback == Feedback.NONE):
+                    self._newest[place.sender] = place.sequence
         except NotApplied as error:
             return Answer(error.outcome, str(error))
         except InputError as error:
             return Answer(Outcome.MALFORMED, str(error))
-        return Answer(Outcome.APPLIED, states=decoded.states, decode_s=time.perf_counter() - arrival_s)
+        return answer._replace(decode_s=time.perf_counter() - arrival_s)
+
+    def _apply(self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool]) -> Answer:
+        self._check_order(place)
+        codec, surface = self._codec_of(frame), frame.settings.surface
+        if frame.lost:
+            return Answer(Outcome.DROPPED, states=self._held_map(surface))
+        if not self._session or (self._session.sender, self._session.surface) != (place.sender, surface):
+            self._session = DecoderSession(place.sender, surface)
+        kept, self._too_late = self._too_late, None
+        decoded = kept[1] if kept and _are_equal(kept[0], frame) else self._session.decode(codec, frame)
+        if (taken_s := time.perf_counter() - arrival_s) > self._deadline_s or not is_wanted():
+            # The sender will offer it again. With the work kept, even a slow frame then makes it.
+            self._too_late = frame, decoded
+            budget = f"the IRS's budget is {1e3 * self._deadline_s:g} ms"
+            return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
+        if decoded.confidence < frame.min_confidence:
+            return Answer(Outcome.UNSURE, states=self._held_map(surface))
+        try:
+            self._driver.apply(decoded.states)
+        except Exception as error:  # a user's driver must not take the node down
+            return Answer(Outcome.SURFACE_FAULT, str(error) or repr(error))
+        self._session.accept(codec, decoded)
+        self._held = surface, decoded.states
+        return Answer(Outcome.APPLIED, states=decoded.states)
+
+    def _held_map(self, surface: Surface) -> States:
+        """A surface that has taken no map of this shape counts as all in state 0."""
+        return self._held[1] if self._held and self._held[0] == surface else np.zeros(surface.shape, np.uint8)
 
     def _check_order(self, place: Place) -> None:
         sequence, newest = place.sequence, self._newest.get(place.sender, -1)
@@ -91,4 +109,4 @@ class Controller:
 
 
 def _are_equal(first: Frame, second: Frame) -> bool:
-    return first[:2] == second[:2] and all(map(np.array_equal, first[2:], second[2:]))
+    return first[:2] == second[:2] and all(map(np.array_equal, first[2:4], second[2:4]))

@@ -59,4 +59,5 @@ class BoundGraph:
         else:  # raw phases are estimated on a line, so they stop at its ends and do not wrap
             phases_rad = outputs["phases_rad"][0].clip(0, surface.step_rad * (surface.levels - 1))
         next_state = outputs["next_state"].copy() if "next_state" in outputs else None
-        return Decoded(surface.nearest_states(phases_rad).reshape(surface.shape), state=next_state)
+        confidence = outputs["confidence"].item() if "confidence" in outputs else 1.0
+        return Decoded(surface.nearest_states(phases_rad).reshape(surface.shape), confidence, next_state)

@@ -20,7 +20,7 @@ from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
 from shared.errors import InputError
 from shared.link.frames import Answer, StreamSettings
-from shared.link.outcomes import NotApplied, Outcome
+from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
 from shared.serving.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
 from shared.serving.rpc.frame_messages import ack_message, read_frame
@@ -56,7 +56,7 @@ class IrsService(irs_pb2_grpc.IrsServicer):
                 self._latencies_s.append(answer.decode_s)
             else:
                 self._frames.labels(answer.outcome).inc()
-                if answer.outcome not in (Outcome.LATE, Outcome.SKIPPED):
+                if answer.outcome not in (Outcome.LATE, Outcome.SKIPPED, *SCORED_OUTCOMES):
                     log.warning("frame not applied", extra={"outcome": answer.outcome, "detail": answer.detail[:200]})
             yield ack_message(answer, place.sequence)
 

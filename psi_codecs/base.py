@@ -25,17 +25,13 @@ class EncodedBatch(ABC):
     def latents(self, indices: Integers, symbols: int) -> Floats:
         """The symbols to send for the maps with these indices [n] -> [n, k], of mean square 1."""
 
-
-class ForecastingBatch(EncodedBatch):
-    """A batch that can tell how it will fare, which rate control otherwise has to simulate."""
-
-    @abstractmethod
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """The mean gain, over the link's draws, of maps [n] sent with R symbol counts -> [n, R]."""
+        """A forecast of the mean gain of maps [n] at R lengths -> [n, R]. With 1, rate control finds it by decoding."""
+        return np.ones((len(indices), len(lengths)))
 
-    @abstractmethod
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """Bounds [n, R] that `expected_gains` cannot pass, and that cost less to work out."""
+        """Bounds [n, R] that the gains cannot pass, and that cost less to work out."""
+        return np.ones((len(indices), len(lengths)))
 
 
 class EncoderSession(ABC):
@@ -46,11 +42,12 @@ class EncoderSession(ABC):
         """Read the next maps [N, H, W]. The length in `settings` is the shortest that they may get."""
 
     def hear(self, answer: Answer) -> None:  # noqa: B027 (most codecs remember nothing)
-        """Learn what became of a frame."""
+        """Learn as much of what became of a frame as the feedback tells. With `none`, it is never called."""
 
 
 class Decoded(NamedTuple):
     states: States  # [H, W]
+    confidence: float = 1.0  # the probability that it was decoded rightly
     state: Any = None  # what the decoder is given with the next frame, if the surface takes this one
 
 
@@ -62,7 +59,7 @@ class Codec(EncoderSession):
     id: str = ""  # codecs with equal ids decode alike
     auto_objectives: ClassVar[frozenset[str]] = frozenset()  # `auto` may choose it for these
     digital: ClassVar[bool] = False  # its symbols are bits, for a reliable link
-    keeps_state: ClassVar[bool] = False  # then it reads one map at a time, and hears each answer before the next
+    keeps_state: ClassVar[bool] = False  # then it reads one map at a time, at a set length
 
     @abstractmethod
     def decode_frame(self, frame: Frame, state: Any = None) -> Decoded:

@@ -46,8 +46,8 @@ class Graph:
     """A decoder of single frames, to be exported to ONNX.
 
     `module.forward` names its arguments after its codec's `frame_inputs` and `tables`. Its first output is
-    `phasors` [2, M] (cosines, then sines, at any scale) or `phases_rad` [1, M]. A decoder that remembers
-    also takes `state` [1, state_size], which starts as zeros, and returns `next_state`.
+    `phasors` [2, M] (cosines, then sines, at any scale) or `phases_rad` [1, M]. It may add a `confidence` [1, 1].
+    A decoder that remembers also takes `state` [1, state_size], which starts as zeros, and returns `next_state`.
     """
 
     module: nn.Module

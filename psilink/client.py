@@ -15,7 +15,7 @@ from shared.maps.batching import batch_size, batches
 from shared.options import SendOptions
 from shared.serving.addresses import DEFAULT_BS
 from shared.serving.rpc import base_station_pb2_grpc
-from shared.serving.rpc.send_messages import OUTCOME_KEY, read_reply, request_message
+from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_reply, request_message
 from shared.serving.rpc.transport import is_serving, open_channel
 from shared.serving.tls import Tls
 from shared.surface import Surface
@@ -59,8 +59,9 @@ class Client(Sender):
     def _explain(self, error: grpc.RpcError) -> Exception:
         if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
             return InputError(error.details())
-        if outcome := next((each.value for each in error.trailing_metadata() or () if each.key == OUTCOME_KEY), None):
-            return NotApplied(str(outcome), error.details() or "")
+        said = {each.key: str(each.value) for each in error.trailing_metadata() or ()}
+        if OUTCOME_KEY in said:
+            return NotApplied(said[OUTCOME_KEY], error.details() or "", said.get(MOVED_KEY) == "true")
         kind = Overloaded if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED else NodeError
         return kind(f"base station at {self.address}: {error.details()}")
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shared.arrays import States
-from shared.delivery import Delivery
+from shared.delivery import Delivery, describe_failure
 from shared.errors import NodeError
+from shared.link.outcomes import NotApplied
 from shared.maps.interpret import Reading, interpret
 from shared.options import SendOptions
 from shared.surface import Surface
@@ -25,7 +26,7 @@ class Sender(ABC):
         the fading and noise of (seed, first_index + i); without one, every call draws afresh.
 
         Raises `InputError` for maps or options that cannot be used, and `NodeError` if a node fails. If
-        a map is not applied, that is a `NotApplied` with its `outcome`, and no later map is sent.
+        a map fails, that is a `NotApplied` with its `outcome` and `surface_moved`, and no later map is sent.
         """
         read = interpret(np.asarray(maps), Reading(bits=bits, unit=unit))
         return self.deliver(read.states, read.surface, SendOptions.given(**options), first_index)
@@ -53,7 +54,9 @@ class Sender(ABC):
         try:
             return Delivery.of_parts(surface, states, map(confirm, self.stream(states, surface, options, first_index)))
         except NodeError as error:
-            error.args = (f"{error} ({confirmed} of {len(states)} maps confirmed)",)
+            if isinstance(error, NotApplied):
+                error.surface_moved |= confirmed > 0
+            error.args = (describe_failure(error, confirmed, len(states)),)
             raise
 
     @abstractmethod

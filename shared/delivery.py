@@ -13,7 +13,7 @@ import numpy as np
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
 from shared.errors import InputError
-from shared.link.outcomes import NotApplied
+from shared.link.outcomes import NotApplied, Outcome
 from shared.maps.batching import batches, join
 from shared.surface import Surface
 
@@ -50,6 +50,7 @@ class Receipt(NamedTuple):
     frames: int
     target_missed: bool
     late_frames: int
+    outcome: str = Outcome.APPLIED  # or unsure or dropped: the surface then kept the map that it had
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Delivery:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. docs/command-line.md describes each field."""
+        outcomes = Counter(receipt.outcome for receipt in self.receipts)
         return {
             "version": 1,
             "maps": len(self.states),
@@ -119,6 +121,8 @@ class Delivery:
             "worst_gain_loss_db": scores.gain_loss_db(self.gains.min(keepdims=True)),
             "nmse_db": self.nmse_db,
             "resent_maps": sum(receipt.frames > 1 for receipt in self.receipts),
+            "unsure_maps": outcomes[Outcome.UNSURE],
+            "dropped_maps": outcomes[Outcome.DROPPED],
             "target_missed_maps": int(self.target_missed.sum()),
             "late_frames": sum(receipt.late_frames for receipt in self.receipts),
             "times": asdict(self.times),
@@ -126,6 +130,11 @@ class Delivery:
 
     def _pairs(self) -> Iterator[tuple[States, States]]:
         return zip(batches(self.requested), batches(self.states), strict=True)
+
+
+def describe_failure(error: Exception, confirmed: int, maps: int) -> str:
+    moved = isinstance(error, NotApplied) and error.surface_moved
+    return f"{error} ({confirmed} of {maps} maps confirmed{'; the surface has or may have moved' if moved else ''})"
 
 
 def check_request_size(maps: int, surface: Surface) -> None:

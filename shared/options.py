@@ -7,6 +7,7 @@ from typing import Any
 from shared.choices import choose
 from shared.errors import InputError
 from shared.link.channel import LinkModel
+from shared.link.feedback import Feedback
 from shared.scores import Objective
 
 AUTO_CODEC = "auto"
@@ -34,6 +35,7 @@ class SendOptions:
     fading: str = _option(LinkModel.fading, "fast (drawn for each I/Q sample) or block (once per frame).")
     receiver: str = _option(LinkModel.receiver, "mmse, or blind for no equaliser.")
     objective: str = _option(Objective.GAIN, "gain or nmse, for a codec that can optimise either.")
+    feedback: str = _option(Feedback.STATES, "What the base station may act on: states (the applied map), ack or none.")
     seed: int | None = _option(None, "The same seed gives the same fading and noise. Default: fresh ones.")
     lossless: bool = _option(False, "On the digital channel, keep every state exactly.")
     drop: float = _option(0.0, "The share of frames that the link loses.")
@@ -58,6 +60,7 @@ class SendOptions:
         if self.digital and any(each is not None for each in (self.codec, self.rate, self.symbols)):
             raise InputError("the digital channel takes a max loss or lossless, and no codec, rate or symbols")
         choose(Objective, self.objective)
+        choose(Feedback, self.feedback)
         _ = self.link  # which checks its own fields
 
     @classmethod

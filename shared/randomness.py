@@ -10,7 +10,8 @@ class Purpose(Enum):
 
     CHANNEL = auto()  # seed, map index, attempt
     DROP = auto()  # the same
-    CHECK = auto()  # the same
+    CHECK = auto()  # seed, map index, length
+    SCREENING = auto()  # a frame's length
     TUNING = auto()  # seed, map index
     TRAINING = auto()  # seed, step
     VALIDATION = auto()  # seed
@@ -22,6 +23,7 @@ _ENDINGS = {
     Purpose.CHANNEL: (),
     Purpose.DROP: (0, 1),
     Purpose.CHECK: (0, 2),
+    Purpose.SCREENING: (0, 0, 0, 3),
     Purpose.TUNING: (0, 1),
     Purpose.TRAINING: (),
     Purpose.VALIDATION: (0, 1),

@@ -10,6 +10,7 @@ from bs_encoder.menu import menu_for
 from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
+from psilink import Simulator
 from shared.options import SendOptions
 from shared.serving.rpc import irs_pb2
 from shared.surface import Surface
@@ -62,3 +63,37 @@ def beam_frame(sequence, session=1, **changes):
         "reliability": np.full(12, 0.9, "<f4").tobytes(),
     }
     return irs_pb2.Frame(session=session, sequence=sequence, **fields | changes)
+
+
+class WatchedIrs:
+    """A simulator's IRS at the far end of a long connection. Records frames and writes, and changes some answers."""
+
+    round_trip_s = 1.0
+
+    def __init__(self, change=lambda number, answer: answer):
+        self.simulator, self.change, self.frames, self.writes, self.answers, self.most_in_flight = (
+            Simulator(),
+            change,
+            [],
+            [],
+            0,
+            0,
+        )
+        self.simulator.driver.apply = self.writes.append
+
+    def send(self, states, bits=4, **options):
+        return pipeline(self.simulator, states, bits, self, **options).run()
+
+    def put(self, frame, follows):
+        self.frames.append(frame)
+        self.most_in_flight = max(self.most_in_flight, len(self.frames) - self.answers)
+        self.simulator.irs.put(frame, follows)
+
+    def get(self):
+        self.answers += 1
+        return self.change(self.answers, self.simulator.irs.get())
+
+
+def spoiling(*numbers):
+    """Turns the states of these frames upside down."""
+    return lambda number, answer: answer._replace(states=answer.states ^ 8) if number in numbers else answer

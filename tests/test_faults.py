@@ -72,7 +72,7 @@ def test_a_base_station_is_not_ready_until_an_irs_is(lone_bs, start_irs):
     assert http_call(ports[1], "/readyz")[0] == 503
     with pytest.raises(NotApplied, match="0 of 1 maps") as error:
         client.send(EYE, irs="a")
-    assert error.value.outcome == "unreachable"
+    assert (error.value.outcome, error.value.surface_moved) == ("unreachable", False)
     irs = start_irs()
     assert http_call(ports[1], "/readyz")[0] == 200
     assert len(client.send(EYE, irs="a").states) == 1

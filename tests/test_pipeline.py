@@ -2,44 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import pipeline
+from helpers import WatchedIrs, pipeline, spoiling
 
-from psilink import Simulator
+from shared.link.frames import Answer
 from shared.link.simulated import MAX_WINDOW
-
-
-class WatchedIrs:
-    """A simulator's IRS at the far end of a long connection. Records frames and writes, and changes some answers."""
-
-    round_trip_s = 1.0
-
-    def __init__(self, change=lambda number, answer: answer):
-        self.simulator, self.change, self.frames, self.writes, self.answers, self.most_in_flight = (
-            Simulator(),
-            change,
-            [],
-            [],
-            0,
-            0,
-        )
-        self.simulator.driver.apply = self.writes.append
-
-    def send(self, states, bits=4, **options):
-        return pipeline(self.simulator, states, bits, self, **options).run()
-
-    def put(self, frame, follows):
-        self.frames.append(frame)
-        self.most_in_flight = max(self.most_in_flight, len(self.frames) - self.answers)
-        self.simulator.irs.put(frame, follows)
-
-    def get(self):
-        self.answers += 1
-        return self.change(self.answers, self.simulator.irs.get())
-
-
-def spoiling(*numbers):
-    """Turns the states of these frames upside down."""
-    return lambda number, answer: answer._replace(states=answer.states ^ 8) if number in numbers else answer
 
 
 def test_a_file_fills_the_window_and_gives_what_one_frame_at_a_time_gives(maps):
@@ -70,6 +36,7 @@ def test_no_map_after_a_failed_one_reaches_the_surface(maps):
     irs.simulator.driver.apply = apply
     delivery = irs.send(maps(count=9), symbols=30)
     assert (len(delivery.states), delivery.failure.outcome) == (3, "surface_fault")
+    assert delivery.failure.surface_moved
     assert (len(irs.frames), irs.answers, len(irs.writes)) == (9, 9, 4)
 
 
@@ -86,7 +53,7 @@ def test_a_map_that_lands_badly_goes_again_before_the_next_and_all_symbols_count
     delivery = irs.send(maps("los", 2), max_loss_db=0.3)
     first, again, second = (frame.settings.symbols for frame in irs.frames)
     assert again >= 1.5 * first
-    assert delivery.symbols.tolist() == [first + again + 4, second + 2]
+    assert delivery.symbols.tolist() == [first + again + 6, second + 3]
     assert delivery.gain_loss_db < 0.5
 
 
@@ -96,7 +63,16 @@ def test_resending_gives_up_and_says_so(maps):
 
 
 @pytest.mark.parametrize(("codec", "on_the_link"), [("auto", 50), ("beam", 52)])
-def test_a_choice_of_codec_costs_two_symbols_and_a_set_length_is_never_resent(maps, codec, on_the_link):
+def test_a_choice_between_two_codecs_costs_two_symbols_and_a_set_length_is_never_resent(maps, codec, on_the_link):
     irs = WatchedIrs(spoiling(1))
     assert irs.send(maps(count=1), codec=codec, symbols=52).symbols.tolist() == [52]
     assert [len(frame.received) for frame in irs.frames] == [on_the_link]
+
+
+@pytest.mark.parametrize("landed_first", [False, True])
+def test_a_failed_request_says_whether_it_moved_the_surface(maps, landed_first):
+    def change(number, answer):
+        return spoiling(1)(number, answer) if number == 1 and landed_first else Answer("unreachable", "gone")
+
+    delivery = WatchedIrs(change).send(maps("los", 1))
+    assert (len(delivery.states), delivery.failure.surface_moved) == (0, landed_first)

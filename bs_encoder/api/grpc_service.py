@@ -10,10 +10,10 @@ import grpc
 from bs_encoder.pipeline import Request
 from bs_encoder.scheduler import Scheduler
 from shared.errors import InputError
-from shared.link.outcomes import Outcome, Overloaded
+from shared.link.outcomes import SCORED_OUTCOMES, Outcome, Overloaded
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.serving.rpc import base_station_pb2_grpc
-from shared.serving.rpc.send_messages import OUTCOME_KEY, read_maps, read_options, reply_message
+from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_maps, read_options, reply_message
 
 READ_AHEAD = 16  # requests of one stream; past that, the client's own sending waits
 FAILURE_CODES: dict[str, grpc.StatusCode] = {
@@ -49,7 +49,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
             for request in self._read_ahead(request_iterator, context):
                 reply = self._answer(request, context)
                 yield reply
-                if reply.maps[-1].outcome != Outcome.APPLIED and not request.options.live:
+                if reply.maps[-1].outcome not in SCORED_OUTCOMES and not request.options.live:
                     context.abort(grpc.StatusCode.ABORTED, "a map was not applied, so the later requests were not sent")
 
     def _accept(self, message: pb.SendRequest) -> Request:
@@ -59,7 +59,8 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
         """A request of which nothing was applied is an error, unless it is live and so has a successor."""
         delivery = self._scheduler.deliver(request, context.is_active)
         if (failure := delivery.failure) and not delivery.receipts and not request.options.live:
-            context.set_trailing_metadata(((OUTCOME_KEY, str(failure.outcome)),))
+            moved = str(failure.surface_moved).lower()
+            context.set_trailing_metadata(((OUTCOME_KEY, str(failure.outcome)), (MOVED_KEY, moved)))
             context.abort(FAILURE_CODES.get(failure.outcome, grpc.StatusCode.UNAVAILABLE), str(failure))
         return reply_message(delivery, len(request.states))
 

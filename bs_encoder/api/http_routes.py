@@ -13,7 +13,7 @@ from bs_encoder.api.live_page import add_live_page
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import Scheduler
 from shared.arrays import States
-from shared.delivery import check_request_size
+from shared.delivery import check_request_size, describe_failure
 from shared.errors import InputError
 from shared.link.outcomes import NotApplied, Outcome, Overloaded
 from shared.maps.interpret import Reading, interpret
@@ -75,7 +75,8 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
         check_request_size(len(states), surface)
         delivery = scheduler.deliver(scheduler.accept(states, surface, options, first_index))
         if failure := delivery.failure:
-            raise NotApplied(failure.outcome, f"{failure} ({len(delivery.receipts)} of {len(states)} maps applied)")
+            detail = describe_failure(failure, len(delivery.receipts), len(states))
+            raise NotApplied(failure.outcome, detail, failure.surface_moved)
         return delivery.summary() | {"states": delivery.states.tolist()}
 
     @app.post("/v1/send", response_model=SendResult)
@@ -116,5 +117,6 @@ def _explain_errors(app: FastAPI) -> None:
     @app.exception_handler(NotApplied)
     def not_applied(request: Request, error: NotApplied) -> JSONResponse:
         return JSONResponse(
-            {"detail": str(error), "outcome": error.outcome}, 409 if error.outcome == Outcome.OVERTAKEN else 503
+            {"detail": str(error), "outcome": error.outcome, "surface_moved": error.surface_moved},
+            409 if error.outcome == Outcome.OVERTAKEN else 503,
         )

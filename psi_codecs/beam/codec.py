@@ -1,8 +1,12 @@
 """The beam codec, as the nodes hold it."""
 
+from typing import cast
+
 from psi_codecs import scatter
+from psi_codecs.base import EncodedBatch
 from psi_codecs.beam import aperture, sampling, tables
 from psi_codecs.bundled import BundledCodec, GraphInputs, ReadFile
+from shared.arrays import States
 from shared.link.frames import Frame, StreamSettings
 from shared.link.receiver import combine_repeats
 from shared.scores import Objective
@@ -26,6 +30,11 @@ class BeamCodec(BundledCodec):
         made = tables.beam_tables(settings.surface.shape, tables.distinct_samples(settings.symbols))
         # The graphs of bundles from release 0.1.0 call the curvature's tables bend_*.
         return made | {f"bend_{name}": made[f"curvature_{name}"] for name in tables.Search._fields}
+
+    def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
+        batch = self.encoder.read(states, settings)
+        batch.decode = self.decode
+        return cast(EncodedBatch, batch)
 
     def frame_mib(self, settings: StreamSettings) -> float:
         return settings.surface.elements / 1000

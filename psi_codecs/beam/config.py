@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 MAX_BEAMS = 16
+FAILURE_SHARE = 0.6  # a frame has failed if it delivers less of the gain that its beams would on a perfect link
 
 
 class Tier(BaseModel, frozen=True):
@@ -26,16 +27,18 @@ class Tier(BaseModel, frozen=True):
 class BeamConfig(BaseModel, frozen=True):
     tiers: tuple[Tier, ...] = (
         Tier(min_symbols=1, beams=1, doublings=(4, 4), series_step=None, model_error=0.005),
-        Tier(min_symbols=15, beams=2, doublings=(3, 5, 5), series_step=None, model_error=0.04),
-        Tier(min_symbols=24, beams=3, doublings=(3, 4, 4, 4), series_step=0.55, model_error=0.045),
-        Tier(min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.06, emphasis=0.85),
-        Tier(min_symbols=60, beams=6, doublings=(4,) * 7, series_step=None, model_error=0.05, emphasis=0.8),
+        Tier(min_symbols=15, beams=2, doublings=(3, 5, 5), series_step=None, model_error=0.06),
+        Tier(min_symbols=24, beams=3, doublings=(3, 4, 4, 4), series_step=0.55, model_error=0.065),
+        Tier(min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.075, emphasis=0.85),
+        Tier(min_symbols=60, beams=6, doublings=(4,) * 7, series_step=None, model_error=0.065, emphasis=0.8),
         Tier(min_symbols=88, beams=11, doublings=(5,) * 12, series_step=None, model_error=0.02, emphasis=0.8),
         Tier(min_symbols=150, beams=16, doublings=(5,) * 18, series_step=None, model_error=0.02, emphasis=0.75),
     )
     encoder_width: int = 32
     encoder_depth: int = 2
     gate_width: int = 16
+    confidence_width: int = 32
+    forecasts_failure: bool = False  # the encoder of a bundle from release 0.1.0 does not
 
     def tier_index(self, symbols: int) -> int:
         return sum(tier.min_symbols <= symbols for tier in self.tiers) - 1

@@ -12,6 +12,8 @@ from shared.arrays import Floats, Integers
 from shared.link.receiver import combine_repeats
 from shared.surface import Surface
 
+FRAME_CLUES = 6  # the finder's three figures, the sum of the reliabilities, and the surface's two sides
+
 
 class Gates(nn.Module):
     """How much of each token to keep, from its power beside that of the others, the residual and noise."""
@@ -34,12 +36,29 @@ class Gates(nn.Module):
         return gates
 
 
+class Confidence(nn.Module):
+    """The probability that a frame has not failed, as `config.FAILURE_SHARE` defines it."""
+
+    def __init__(self, clues: int, width: int) -> None:
+        super().__init__()
+        self.hidden, self.head = nn.Linear(clues, width), nn.Linear(width, 1)
+        with torch.no_grad():
+            self.hidden.weight *= 0.5
+            self.head.bias.fill_(2)
+
+    def forward(self, clues: Tensor) -> Tensor:
+        """Powers and counts [1, clues] -> [1, 1]."""
+        confidence: Tensor = self.head(self.hidden((clues + 1e-3).log()).relu()).sigmoid()
+        return confidence
+
+
 class BeamDecoder(nn.Module):
     """Decodes one frame of one tier. Training maps it over a batch."""
 
-    def __init__(self, tier: Tier, gates: Gates | None) -> None:
+    def __init__(self, tier: Tier, gates: Gates | None, confidence_width: int = 1) -> None:
         super().__init__()
         self.finder, self.gates = BeamFinder(tier), gates
+        self.confidence = Confidence(CURVATURE_TOKENS + tier.beams + FRAME_CLUES, confidence_width)
         token, wave, is_amplitude, term = Layout.of(tier)
         tokens = torch.arange(CURVATURE_TOKENS + tier.beams)[:, None]
         self.position = nn.Parameter(0.3 * torch.randn(len(tokens), gates.head.in_features if gates else 0))
@@ -70,21 +89,22 @@ class BeamDecoder(nn.Module):
         curvature_crossed: Tensor,
         curvature_columns: Tensor,
         curvature_points: Tensor,
-    ) -> Tensor:
-        """Its codec's frame inputs and tables -> the beams' sum [2, M]: real parts, then imaginary."""
+    ) -> tuple[Tensor, Tensor]:
+        """Its codec's inputs -> the beams' sum [2, M], real parts and then imaginary; and its confidence [1, 1]."""
         tables = Tables(
             sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
             curvature_direct, curvature_crossed, curvature_columns, curvature_points,
         )  # fmt: skip
-        state, frame_powers = self.finder(samples_received, samples_reliability, tables)
+        state, frame_powers, chi_square = self.finder(samples_received, samples_reliability, tables)
+        powers = torch.addmm(self.least_power, self.to_powers, (state * state).T)
+        heard, sides = samples_reliability.sum(dim=1, keepdim=True), beam_points[:1].abs()
+        confidence = self.confidence(torch.cat([powers.T, frame_powers, chi_square, heard, sides], dim=1))
         if self.gates:
-            powers = torch.addmm(self.least_power, self.to_powers, (state * state).T)
             gates = self.gates(powers, frame_powers, self.position)
             state = state * torch.addmm(self.ungated, gates.T, self.to_entries)
         phases = torch.addmm(self.quadrature, self.beam_phases * state, self.to_terms)
         amplitudes = (state @ self.to_amplitudes).clamp(min=1e-6) ** (1 / self.finder.tier.emphasis)
-        output: Tensor = (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1)
-        return output
+        return (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1), confidence
 
 
 def decode_batch(
@@ -93,13 +113,13 @@ def decode_batch(
     reliability: Floats,
     surface: Surface,
     elements: Integers | slice = slice(None),
-) -> Tensor:
-    """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, in torch."""
+) -> tuple[Tensor, Tensor]:
+    """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, and the confidence [n], in torch."""
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
     frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
     tables = {name: torch.tensor(table, device=device) for name, table in beam_tables(surface.shape, samples).items()}
     tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
-    fields: Tensor = torch.vmap(lambda frame: decoder(*frame, **tables))(
+    fields, confidence = torch.vmap(lambda frame: decoder(*frame, **tables))(
         torch.tensor(frames[:, :, None], device=device)
     )
-    return fields
+    return fields, confidence.flatten()

@@ -1,34 +1,29 @@
 """The beam codec's encoder: a prompt-conditioned ViT chooses how many beams the link can carry.
 
 Each token is one more beam, with the fit that it completes. The ViT forecasts the gain that would
-arrive if the map were sent as that fit. The best forecast is the one sent, and rate control reads
-the same forecasts at every length.
+arrive if the map were sent as that fit, and the risk that the decoder would fail to find it.
 """
 
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.base import ForecastingBatch
-from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES, Candidates
+from psi_codecs.beam.batch import BeamBatch
+from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.sampling import MAX_SAMPLES
-from psi_codecs.layers import GatedFilm, SoftPrompt, rate_mask, vit
+from psi_codecs.layers import GatedFilm, SoftPrompt, vit
 from psi_codecs.model import Encoder
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Floats, States
 from shared.link.channel import Fading, Receiver
 from shared.link.frames import StreamSettings
 
 PROMPT_SIZE = 14
 PROMPT_WIDTH = 64
 NOISELESS_SNR_DB = 40.0  # more changes nothing
-# The best of many forecasts errs on the hopeful side, and more so on 1 or 2 bits. Its loss in dB is
-# raised by this much, with which rate control meets its target on generated maps.
-CAUTION, CAUTION_WITH_FEW_STATES = 1.064, 1.136
 
 
 class BeamEncoder(Encoder):
@@ -41,11 +36,12 @@ class BeamEncoder(Encoder):
         self.position = nn.Parameter(0.3 * torch.randn(CANDIDATES, width))
         self.soft = SoftPrompt(PROMPT_SIZE, PROMPT_WIDTH, 1, width)
         self.vit = vit(width, config.encoder_depth, heads=2, expansion=2)
-        self.head = nn.Linear(width, 1)
+        self.head = nn.Linear(width, 1 + config.forecasts_failure)
 
     def forward(self, features: Tensor, prompts: Tensor) -> Tensor:
-        """Candidates [n, T, FEATURES] and prompts [n, F] -> the logit [n, T] of the gain's share that arrives.
+        """Candidates [n, T, FEATURES] and prompts [n, F] -> logits [n, T, 2].
 
+        They are those of the gain's share that arrives, and of the risk that the frame fails.
         Attention is causal, so a forecast does not depend on how many more beams were fitted.
         """
         first, second = ((scale[:, None], shift[:, None]) for scale, shift in self.film(prompts))
@@ -55,7 +51,7 @@ class BeamEncoder(Encoder):
         tokens = self.soft(self.embeddings[1](hidden) * second[0] + second[1], prompts)
         causal = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1], tokens.device)
         logits: Tensor = 2 * self.head(self.vit(tokens, causal, is_causal=True)[:, self.soft.tokens :])
-        return logits[..., 0]
+        return logits
 
     def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:
         """[len(prompts), PROMPT_SIZE]: the link and the length, with the surface's size and depth."""
@@ -94,60 +90,12 @@ class BeamEncoder(Encoder):
         curved = [tier.finds_curvature and beams < tier.beams for beams in range(1, CURVED_BEAMS + 1)]
         return curved + [beams <= tier.beams for beams in range(1, CANDIDATES - CURVED_BEAMS + 1)]
 
-    def read(self, states: States, settings: StreamSettings) -> "BeamBatch":
-        return BeamBatch(self, Candidates(states, settings.surface), settings)
-
-
-class BeamBatch(ForecastingBatch):
-    def __init__(self, encoder: BeamEncoder, candidates: Candidates, settings: StreamSettings) -> None:
-        self.candidates, self._encoder, self._settings = candidates, encoder, settings
-        self._best: dict[int, Integers] = {}  # by length: each map's best candidate, or -1 if not yet known
-
-    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        forecasts = self.forecasts(indices, lengths)
-        for length, best in zip(lengths, forecasts.argmax(axis=2).T, strict=True):
-            self._best.setdefault(length, np.full(len(self.candidates.gains), -1))[indices] = best
-        caution = CAUTION if self.candidates.surface.bits > 2 else CAUTION_WITH_FEW_STATES
-        gains: Floats = forecasts.max(axis=2) ** caution
-        return gains
-
-    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        limits: Floats = self._clean_gains(indices, lengths).max(axis=2)
-        return limits
-
-    def latents(self, indices: Integers, symbols: int) -> Floats:
-        if symbols not in self._best or (self._best[symbols][indices] < 0).any():
-            self.expected_gains(indices, [symbols])
-        return self.latents_of(indices, self._best[symbols][indices], symbols)
-
-    def latents_of(self, indices: Integers, chosen: Integers, symbols: int) -> Floats:
-        """The symbols [n, k] of one candidate [n] of each map [n]."""
-        emphasis = self._encoder.config.tier_at(symbols).emphasis
-        latent = torch.from_numpy(self.candidates.symbols(indices, chosen, symbols, emphasis))
-        return rate_mask(latent, torch.full((len(indices),), symbols)).numpy()
-
-    def prepare(self, indices: Integers, symbols: int) -> int:
-        """Fit the candidates that a frame of this length could carry. Returns how many there may be."""
-        tier = self._encoder.config.tier_at(symbols)
-        self.candidates.extend(indices, tier.beams, tier.finds_curvature)
-        return CURVED_BEAMS + tier.beams
-
     @torch.inference_mode()
-    def forecasts(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """The expected gain [n, R, T] of each candidate of maps [n] at R lengths; 0 where it cannot go."""
-        encoder, candidates = self._encoder, self.candidates
-        clean = self._clean_gains(indices, lengths)
-        tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
-        features = candidates.features[indices, None, :tokens].repeat(len(lengths), axis=1)
-        # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
-        features[:, [not encoder.config.tier_at(length).finds_curvature for length in lengths], :CURVED_BEAMS] = 0
-        prompts = encoder.describe([self._settings.at(length) for length in lengths])
-        logits = encoder(torch.from_numpy(features).flatten(0, 1), prompts.repeat(len(indices), 1))
-        shares = logits.sigmoid().numpy().reshape(len(indices), len(lengths), tokens)
-        forecasts: Floats = clean[..., :tokens] * shares
+    def forecast(self, features: Floats, prompts: Sequence[StreamSettings]) -> Floats:
+        """Candidates [n, R, T, FEATURES] and R prompts -> the shares [n, R, T] and any risks, along a last axis."""
+        logits = self(torch.from_numpy(features).flatten(0, 1), self.describe(prompts).repeat(len(features), 1))
+        forecasts: Floats = logits.sigmoid().numpy().reshape(*features.shape[:3], -1)
         return forecasts
 
-    def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """As `forecasts`, for every candidate, on a perfect link."""
-        self.prepare(indices, max(lengths))
-        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[indices, None], 0)
+    def read(self, states: States, settings: StreamSettings) -> BeamBatch:
+        return BeamBatch(self, states, settings)

@@ -131,11 +131,16 @@ class BeamFinder(nn.Module):
         self.chance_floor = constant(torch.full((1, 1), CHANCE_FLOOR))
         self.add_squares = constant(torch.ones(1, 2))
 
-    def forward(self, received: Tensor, reliability: Tensor, tables: Tables) -> tuple[Tensor, Tensor]:
-        """A frame [1, 2n] twice -> the state [1, 4T], and the powers [1, 2] of the residual and of chance."""
+    def forward(self, received: Tensor, reliability: Tensor, tables: Tables) -> tuple[Tensor, Tensor, Tensor]:
+        """A frame [1, 2n] twice -> the state [1, 4T], two powers [1, 2] and a chi-square statistic [1, 1].
+
+        The powers are those of the residual and of chance. The statistic weighs the residual by the noise alone.
+        """
         evidence = self._weigh(received, reliability, tables)
-        state, misfit = self._pursue(evidence, tables)
-        return state, torch.cat([misfit, evidence.chance], dim=1)
+        state, residual = self._pursue(received, evidence, tables)
+        unweighted = residual / evidence.weight
+        chi_square = functional.linear(unweighted * reliability / (1 + 1e-4 - reliability), unweighted)
+        return state, torch.cat([functional.linear(residual, residual), evidence.chance], dim=1), chi_square
 
     def _weigh(self, received: Tensor, reliability: Tensor, tables: Tables) -> Evidence:
         floored = reliability + 1e-6
@@ -151,13 +156,14 @@ class BeamFinder(nn.Module):
             received / floored * weight, weight, chance, terms, terms * weight, self.offsets @ tables.sample_terms
         )
 
-    def _pursue(self, evidence: Evidence, tables: Tables) -> tuple[Tensor, Tensor]:
-        """The state [1, 4T], with 0 for each wave that is not there, and the residual's power [1, 1]."""
+    def _pursue(self, received: Tensor, evidence: Evidence, tables: Tables) -> tuple[Tensor, Tensor]:
+        """The state [1, 4T], with 0 for each wave that is not there, and the residual [1, 2n]."""
         tier, residual = self.tier, evidence.observed
         state, kept = torch.zeros_like(self.is_amplitude), self.rows_of[1]
         for wave, doublings in enumerate(tier.doublings, start=1):
             if wave <= tier.beams:
-                pull = residual * evidence.weight
+                # Other beams disturb the first search more than noise does, so it weighs the samples more evenly.
+                pull = received if wave == 1 and tier.beams > 1 else residual * evidence.weight
                 pulls = pull, pull.index_select(1, tables.swapped_pairs)
                 state, power = self._place_beam(state, wave, pulls, tables)
                 if wave > 1:
@@ -174,7 +180,7 @@ class BeamFinder(nn.Module):
             if wave > 1:
                 residual = torch.addmm(evidence.observed, state * self.is_amplitude, jacobian, alpha=-1)
             state, residual = self._refine(state, jacobian, residual, doublings)
-        return state * kept.reshape(1, -1), functional.linear(residual, residual)
+        return state * kept.reshape(1, -1), residual
 
     def _place_beam(self, state: Tensor, wave: int, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
         """Place the strongest beam at amplitude 0, for the next step to fit. Also returns its power [1, 1]."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from psi_codecs.base import ForecastingBatch
+from psi_codecs.base import EncodedBatch
 from psi_codecs.model import Encoder
 from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
 from psi_codecs.packed.trial import expected_agreement
@@ -38,7 +38,7 @@ class PackedEncoder(Encoder):
     def table(self) -> dict[str, Integers]:
         return {name: buffer.numpy() for name, buffer in self.named_buffers()}
 
-    def read(self, states: States, settings: StreamSettings) -> ForecastingBatch:
+    def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
         return _PackedBatch(self, states, settings)
 
 
@@ -59,7 +59,7 @@ def _expected_gain(encoder: PackedEncoder, settings: StreamSettings) -> float:
 
 
 @dataclass
-class _PackedBatch(ForecastingBatch):
+class _PackedBatch(EncodedBatch):
     encoder: PackedEncoder
     states: States
     settings: StreamSettings

@@ -50,7 +50,7 @@ class Workload:
         menu = menu_for(self._simulator.codecs, self.surface, options)
         request = Request(states, self.surface, options, menu, first_index)
         pipeline = Pipeline(request, EncoderSessions(), self._simulator.irs)
-        attempts = pipeline.encode(pipeline.read(0, len(states)), 0, np.arange(len(states)))
+        attempts = pipeline.encode(pipeline.read(0, len(states)), np.arange(len(states)))
         return [attempt.transmission for attempt in attempts]
 
     def _received(self, sent: Transmission) -> Frame:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shared.maps.interpret import Maps
     from shared.surface import Surface
 
-SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser or nearfield."
+SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser, nearfield or designed."
 FILE_HELP = "Maps: .npy, .npz, .mat, .json, CSV or text, or OpenSourceRIS hex lines."
 CODEC_HELP = "auto, beam, packed, prompt or your own. Default: your own model if one fits, else auto."
 

@@ -40,8 +40,11 @@ def send_or_simulate(
     fading: opt.Fading = "fast",
     receiver: opt.Receiver = "mmse",
     objective: opt.Objective = "gain",
+    feedback: Annotated[
+        str, Option(help="What the base station may act on: states (the applied map), ack or none.")
+    ] = "states",
     lossless: opt.Lossless = False,
-    drop: Annotated[float, Option(help="The share of frames that the link loses; each is sent again.")] = 0,
+    drop: Annotated[float, Option(help="The share of frames that the link loses.")] = 0,
     delay_ms: Annotated[float, Option("--delay", metavar="MS", help="What the link adds to each frame.")] = 0,
     irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
     tls: opt.TlsFolder = None,
@@ -116,6 +119,7 @@ def _print_summary(delivery: "Delivery") -> None:
         ("gain loss", f"{summary['gain_loss_db']:.2f} dB (worst map {summary['worst_gain_loss_db']:.2f} dB)"),
         ("NMSE", "undefined" if summary["nmse_db"] is None else f"{summary['nmse_db']:.2f} dB"),
         ("maps sent again", str(summary["resent_maps"])),
+        ("maps not taken", f"{summary['unsure_maps']} unsure, {summary['dropped_maps']} dropped"),
         ("late frames", str(summary["late_frames"])),
         ("ms a map", stages),
     ]

@@ -16,7 +16,8 @@ VALIDATION_BATCHES = 16
 VALIDATION_SHARE = 0.1  # of a file's maps
 
 MIXED_SCENARIOS = {
-    "twohop": 0.3, "multipath": 0.25, "nearfield": 0.15, "rich": 0.1, "multiuser": 0.1, "los": 0.05, "uniform": 0.05,
+    "twohop": 0.26, "multipath": 0.23, "designed": 0.14, "nearfield": 0.12,
+    "rich": 0.08, "multiuser": 0.08, "los": 0.06, "uniform": 0.03,
 }  # fmt: skip
 MIXED_SPACINGS = (0.125, 0.25, 0.4, 0.5, 0.5, 0.5, 0.5, 0.7, 1.0)
 MIXED_BITS = (1, 1, 1, 2, 2, 3, 4, 4, 4, 6, 8)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -65,6 +66,14 @@ class LinkModel:
         if self.channel == Channel.RICIAN:
             return float(1 / (1 + 10 ** (-self.rician_k_db / 10)))
         return float(self.channel == Channel.AWGN)
+
+
+@lru_cache(maxsize=64)
+def capacity_bits(link: LinkModel) -> float:
+    """The ergodic capacity of one real symbol, E log2(1 + |h|^2 / N0) / 2, by the midpoint rule over h."""
+    quantiles, los = (np.arange(1024) + 0.5) / 1024, link.los_power_fraction
+    scatter = np.sqrt((los - 1) * np.log(quantiles))[:, None] * np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
+    return float(np.log2(1 + np.abs(los**0.5 + scatter) ** 2 / link.noise_power).mean() / 2)
 
 
 class Draw(NamedTuple, Generic[Array]):

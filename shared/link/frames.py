@@ -1,12 +1,13 @@
 """What crosses the link: a stream's settings, its frames, and the IRS's answers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from shared.arrays import Floats, States, Symbols
 from shared.choices import choose
 from shared.link.channel import LinkModel
+from shared.link.feedback import Feedback
 from shared.scores import Objective
 from shared.surface import Surface
 
@@ -23,10 +24,11 @@ class StreamSettings:
     link: LinkModel = field(default_factory=LinkModel)  # as the sender believes it to be
     objective: str = Objective.GAIN
     max_loss_db: float | None = None  # none: the length is set, or nothing may be lost
+    feedback: str = Feedback.STATES
     setting: Any = None  # in the lab: what a baseline's `tune` chose
 
     def at(self, symbols: int) -> "StreamSettings":
-        return StreamSettings(self.surface, symbols, self.link, self.objective, self.max_loss_db, self.setting)
+        return replace(self, symbols=symbols)
 
     def for_irs(self) -> "StreamSettings":
         """An IRS is not told the prompt. Of the link, it gets the SNR that the sender laid the frames out for."""
@@ -45,6 +47,9 @@ class Frame(NamedTuple):
     settings: StreamSettings
     received: Symbols  # [k]: what left the link's receiver
     reliability: Floats  # [k] float32, in [0, 1]
+    min_confidence: float = 0.0  # below it, the frame is declined as unsure
+    feedback: str = Feedback.STATES  # with `none`, later frames do not wait for this one to be sent again
+    lost: bool = False  # nothing arrived: the testbed only asks what the surface holds, to score the map
 
 
 class Answer(NamedTuple):
@@ -52,6 +57,13 @@ class Answer(NamedTuple):
 
     outcome: str
     detail: str = ""
-    states: States | None = None  # [H, W], if it was applied
+    states: States | None = None  # [H, W]: what the surface holds, unless the frame was refused or late
     decode_s: float = 0.0
     copies: int = 1  # that the link carried, of which all but the last were lost
+    in_doubt: bool = False  # it was not confirmed, but may have been applied
+
+    def heard_with(self, feedback: str) -> "Answer | None":
+        """As much as the base station may act on."""
+        if feedback == Feedback.NONE:
+            return None
+        return self if feedback == Feedback.STATES else Answer(self.outcome)

@@ -15,6 +15,7 @@ class Transmission(NamedTuple):
     symbols: Floats  # [k], of mean square 1
     map_index: int
     attempt: int  # from 1
+    min_confidence: float = 0.0
 
 
 class Link(ABC):
@@ -35,8 +36,8 @@ class Link(ABC):
         """Wait for the answer to the oldest frame in flight."""
 
     @abstractmethod
-    def flush(self) -> None:
-        """Leave no frame in flight, and pass over their answers."""
+    def flush(self) -> list[Answer]:
+        """Leave no frame in flight. Returns the answers to those that had reached the IRS."""
 
 
 class IrsPort(Protocol):

@@ -7,7 +7,10 @@ from shared.errors import NodeError
 
 class Outcome(StrEnum):
     APPLIED = "applied"
-    # The IRS decides these. The surface keeps its last good map.
+    # The surface keeps its last good map in all other cases. After these two, the request goes on.
+    UNSURE = "unsure"  # the decoder probably failed
+    DROPPED = "dropped"  # the link lost it, and no feedback said so
+    # The IRS decides these.
     LATE = "late"
     OVERTAKEN = "overtaken"  # by a newer frame; or, at the base station, by a newer live map
     REPEATED = "repeated"
@@ -22,10 +25,14 @@ class Outcome(StrEnum):
     NOT_SENT = "not_sent"  # an earlier map of the request failed, or its client has gone
 
 
+SCORED_OUTCOMES = (Outcome.APPLIED, Outcome.UNSURE, Outcome.DROPPED)
+
+
 class NotApplied(NodeError):
-    def __init__(self, outcome: str, detail: str) -> None:
+    def __init__(self, outcome: str, detail: str, surface_moved: bool = False) -> None:
+        """`surface_moved` is false only if the surface is sure to be as it was before the request."""
         super().__init__(detail)
-        self.outcome = outcome
+        self.outcome, self.surface_moved = outcome, surface_moved
 
 
 class Overloaded(NodeError):

@@ -3,12 +3,11 @@
 import math
 
 from shared.errors import InputError
-from shared.link.channel import Array
+from shared.link.channel import Array, LinkModel, capacity_bits
 from shared.surface import Surface
 
 MAX_RATE = 8
-# Choosing the codec, the length or both for each map costs this many of its symbols.
-CHOICE_SYMBOLS = 2
+MIN_CHOICE_SYMBOLS = 2
 
 
 def symbols_at_rate(rate: float, surface: Surface) -> int:
@@ -25,7 +24,12 @@ def alpha(length: int, symbols: Array | int) -> Array | float:
     return scale
 
 
+def choice_symbols(options: int, link: LinkModel) -> int:
+    """What it costs to name one of so many options: the symbols that its bits need at the link's capacity."""
+    return max(math.ceil(math.log2(options) / capacity_bits(link)), MIN_CHOICE_SYMBOLS) if options > 1 else 0
+
+
 def ladder(top: int) -> list[int]:
     """The lengths that rate control chooses from, up to and including `top`: every even one to 32, then 19% apart."""
-    rungs = {*range(4, 32, 2), *(2 * round(2 ** (step / 4)) for step in range(16, 4 * top.bit_length()))}
-    return [rung for rung in sorted(rungs) if rung < top] + [top]
+    rungs = {*range(2, 30, 2), *(2 * round(2 ** (step / 4)) - 2 for step in range(16, 4 * top.bit_length()))}
+    return [rung for rung in sorted(rungs) if rung < 0.95 * top] + [top]

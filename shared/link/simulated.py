@@ -9,6 +9,7 @@ import numpy as np
 from shared.arrays import Floats
 from shared.delivery import StageTimes
 from shared.link.channel import keyed_draw
+from shared.link.feedback import Feedback
 from shared.link.frames import Answer, Frame
 from shared.link.interface import IrsPort, Link, Transmission
 from shared.options import SendOptions
@@ -34,11 +35,17 @@ class SimulatedLink(Link):
         return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
 
     def send(self, transmission: Transmission) -> Frame:
-        key, drop = (self._seed, transmission.map_index, transmission.attempt), self._options.drop
+        key, options = (self._seed, transmission.map_index, transmission.attempt), self._options
         with self._times.measuring("link_s"):
-            frame = Frame(transmission.codec_id, transmission.settings.for_irs(), *self._receive(transmission, key))
-            copies = int(rng_for(Purpose.DROP, *key).geometric(1 - drop)) if drop else 1
-        delay_s = copies * self._options.delay_ms / 1e3
+            copies = int(rng_for(Purpose.DROP, *key).geometric(1 - options.drop)) if options.drop else 1
+            if lost := copies > 1 and options.feedback == Feedback.NONE:
+                copies = 1
+            heard = self._receive(transmission, key)
+            if lost:
+                heard = np.zeros_like(heard[0]), np.zeros_like(heard[1])
+        settings = transmission.settings.for_irs()
+        frame = Frame(transmission.codec_id, settings, *heard, transmission.min_confidence, options.feedback, lost)
+        delay_s = copies * options.delay_ms / 1e3
         self._times.link_s += delay_s
         self._on_air.append((time.perf_counter() + delay_s, frame, bool(self._copies)))
         self._copies.append(copies)
@@ -56,11 +63,11 @@ class SimulatedLink(Link):
         self._times.decode_s += answer.decode_s
         return answer._replace(copies=self._copies.popleft())
 
-    def flush(self) -> None:
-        for _ in range(len(self._copies) - len(self._on_air)):
-            self._irs.get()
+    def flush(self) -> list[Answer]:
+        answers = [self._irs.get() for _ in range(len(self._copies) - len(self._on_air))]
         self._on_air.clear()
         self._copies.clear()
+        return answers
 
     def _receive(self, transmission: Transmission, key: tuple[int, int, int]) -> tuple[Floats, Floats]:
         """What the receiver makes of the symbols, and their reliabilities: both [k]."""

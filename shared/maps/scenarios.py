@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from shared.arrays import Complexes, Floats, States
 from shared.errors import InputError
+from shared.maps.designs import designed_phases_rad
 from shared.surface import Surface
 
 HALF_WAVELENGTH = 0.5
@@ -117,8 +118,13 @@ def nearfield(count: int, surface: Surface, spacing: float, rng: Generator) -> C
     return _incoming(count, surface, spacing, rng) * focus
 
 
+def designed(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
+    """Hand-made maps: dark parts, tiles, vortices and the like. The channel is the one that each would co-phase."""
+    return np.exp(-1j * np.array([designed_phases_rad(surface.shape, rng) for _ in range(count)]))
+
+
 SCENARIOS: dict[str, Scenario] = {
-    each.__name__: each for each in (uniform, los, multipath, rich, twohop, multiuser, nearfield)
+    each.__name__: each for each in (uniform, los, multipath, rich, twohop, multiuser, nearfield, designed)
 }
 
 

@@ -52,5 +52,5 @@ class BeamWithoutGates(BeamCodec):
     @torch.inference_mode()
     def decode(self, received: Floats, reliability: Floats, settings: StreamSettings) -> States:
         decoder = BeamDecoder(self.encoder.config.tier_at(settings.symbols), gates=None)
-        real, imag = decode_batch(decoder, received, reliability, settings.surface).unbind(dim=1)
+        real, imag = decode_batch(decoder, received, reliability, settings.surface)[0].unbind(dim=1)
         return settings.surface.nearest_states(torch.atan2(imag, real).numpy()).reshape(-1, *settings.surface.shape)

@@ -4,18 +4,11 @@ import math
 
 import numpy as np
 
-from shared.link.channel import LinkModel, Receiver, random_draw
+from shared.link.channel import LinkModel, capacity_bits
 from shared.scores import decibels
 from shared.surface import Surface
 
 LABEL = "Shannon bound (uniform maps)"
-
-
-def capacity_bits(link: LinkModel) -> float:
-    """The ergodic capacity of one real symbol, to a receiver that knows the fading."""
-    unequalised = LinkModel(link.snr_db, link.channel, link.rician_k_db, receiver=Receiver.BLIND)
-    fading = random_draw([unequalised], 400_000, np.random.default_rng(0)).gain.astype(float)
-    return float(np.log2(1 + fading**2 / link.noise_power).mean() / 2)
 
 
 def shannon_bound(surface: Surface, symbols: int, link: LinkModel) -> dict[str, float]:

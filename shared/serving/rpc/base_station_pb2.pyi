@@ -88,6 +88,7 @@ class SendOptions(_message.Message):
     IRS_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
     VIRTUAL_ONLY_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -122,6 +123,8 @@ class SendOptions(_message.Message):
     """false: every map is applied, in order. true: the newest map wins"""
     virtual_only: _builtins.bool
     """false. true: refuse if the surface is real hardware"""
+    feedback: _builtins.str
+    """what the base station may act on: "states" (default), "ack" or "none" """
     def __init__(
         self,
         *,
@@ -142,10 +145,11 @@ class SendOptions(_message.Message):
         irs: _builtins.str | None = ...,
         live: _builtins.bool | None = ...,
         virtual_only: _builtins.bool | None = ...,
+        feedback: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
@@ -157,6 +161,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__drop: _TypeAlias = _typing.Literal["_drop", b"_drop"]  # noqa: Y015
     _WhichOneofReturnType__fading: _TypeAlias = _typing.Literal["fading"]  # noqa: Y015
     _WhichOneofArgType__fading: _TypeAlias = _typing.Literal["_fading", b"_fading"]  # noqa: Y015
+    _WhichOneofReturnType__feedback: _TypeAlias = _typing.Literal["feedback"]  # noqa: Y015
+    _WhichOneofArgType__feedback: _TypeAlias = _typing.Literal["_feedback", b"_feedback"]  # noqa: Y015
     _WhichOneofReturnType__irs: _TypeAlias = _typing.Literal["irs"]  # noqa: Y015
     _WhichOneofArgType__irs: _TypeAlias = _typing.Literal["_irs", b"_irs"]  # noqa: Y015
     _WhichOneofReturnType__live: _TypeAlias = _typing.Literal["live"]  # noqa: Y015
@@ -188,6 +194,8 @@ class SendOptions(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fading) -> _WhichOneofReturnType__fading | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__feedback) -> _WhichOneofReturnType__feedback | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__irs) -> _WhichOneofReturnType__irs | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__live) -> _WhichOneofReturnType__live | None: ...
@@ -218,10 +226,13 @@ class SendReply(_message.Message):
     GAIN_LOSS_DB_FIELD_NUMBER: _builtins.int
     NMSE_DB_FIELD_NUMBER: _builtins.int
     TIMES_FIELD_NUMBER: _builtins.int
+    SURFACE_MOVED_FIELD_NUMBER: _builtins.int
     gain_loss_db: _builtins.float
-    """over the maps applied"""
+    """over the maps that have states"""
     nmse_db: _builtins.float
     """unset if every map is all zeros"""
+    surface_moved: _builtins.bool
+    """For a request that failed: false only if the surface is sure to be as it was before the request."""
     @_builtins.property
     def maps(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapResult]:
         """one for each map of the request"""
@@ -235,10 +246,11 @@ class SendReply(_message.Message):
         gain_loss_db: _builtins.float | None = ...,
         nmse_db: _builtins.float | None = ...,
         times: Global___StageTimes | None = ...,
+        surface_moved: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "surface_moved", b"surface_moved", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gain_loss_db: _TypeAlias = _typing.Literal["gain_loss_db"]  # noqa: Y015
     _WhichOneofArgType__gain_loss_db: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db"]  # noqa: Y015
@@ -279,7 +291,9 @@ class MapResult(_message.Message):
     late_frames: _builtins.int
     """frames that missed the IRS's deadline, and were offered again"""
     outcome: _builtins.str
-    """"applied", or why not: docs/nodes.md lists them. Then only detail is set."""
+    """"applied"; or "unsure" or "dropped", where states is the map that the surface kept, and the request goes on.
+    After any other outcome (docs/nodes.md lists them), only detail is set and no later map is sent.
+    """
     detail: _builtins.str
     def __init__(
         self,

@@ -58,7 +58,7 @@ class BaseStationServicer:
 
     def SendStream(self, request_iterator, context):
         """The same for a series of requests, with one reply each. An error ends the stream, and so does
-        a map that is not applied, unless it is live.
+        a map that fails, unless it is live.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,7 +35,7 @@ class BaseStationStub:
     """Deliver the request's maps to the surface, in order."""
     SendStream: _grpc.StreamStreamMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]
     """The same for a series of requests, with one reply each. An error ends the stream, and so does
-    a map that is not applied, unless it is live.
+    a map that fails, unless it is live.
     """
 
 @_typing.type_check_only
@@ -45,7 +45,7 @@ class BaseStationAsyncStub(BaseStationStub):
     """Deliver the request's maps to the surface, in order."""
     SendStream: _aio.StreamStreamMultiCallable[_base_station_pb2.SendRequest, _base_station_pb2.SendReply]  # type: ignore[assignment]
     """The same for a series of requests, with one reply each. An error ends the stream, and so does
-    a map that is not applied, unless it is live.
+    a map that fails, unless it is live.
     """
 
 class BaseStationServicer(metaclass=_abc_1.ABCMeta):
@@ -64,7 +64,7 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_base_station_pb2.SendReply], _abc.AsyncIterator[_base_station_pb2.SendReply]]:
         """The same for a series of requests, with one reply each. An error ends the stream, and so does
-        a map that is not applied, unless it is live.
+        a map that fails, unless it is live.
         """
 
 def add_BaseStationServicer_to_server(servicer: BaseStationServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -24,6 +24,9 @@ def frame_message(frame: Frame, session: int, sequence: int, follows: bool = Fal
         bits=settings.surface.bits,
         objective=settings.objective,
         design_snr_db=settings.link.snr_db,
+        min_confidence=frame.min_confidence,
+        feedback=frame.feedback,
+        lost=frame.lost,
     )
     if frame.received.dtype == np.uint8:
         message.packet = np.packbits(frame.received).tobytes()
@@ -48,7 +51,9 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
             raise InputError("reliabilities must be from 0 to 1")
     shape = message.rows, message.cols, message.bits
     settings = irs_settings(*shape, len(received), message.design_snr_db, message.objective)
-    return Frame(message.codec_id, settings, received, reliability)
+    return Frame(
+        message.codec_id, settings, received, reliability, message.min_confidence, message.feedback, message.lost
+    )
 
 
 def ack_message(answer: Answer, sequence: int) -> irs_pb2.Ack:

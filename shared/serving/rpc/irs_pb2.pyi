@@ -33,6 +33,9 @@ class Frame(_message.Message):
     BITS_FIELD_NUMBER: _builtins.int
     OBJECTIVE_FIELD_NUMBER: _builtins.int
     DESIGN_SNR_DB_FIELD_NUMBER: _builtins.int
+    MIN_CONFIDENCE_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
     PACKET_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
@@ -49,6 +52,12 @@ class Frame(_message.Message):
     objective: _builtins.str
     design_snr_db: _builtins.float
     """the SNR that the frame is laid out for, whatever the link's really is"""
+    min_confidence: _builtins.float
+    """below it, the frame is declined as "unsure" """
+    feedback: _builtins.str
+    """with "none", a frame that was unsure or lost holds up no later one"""
+    lost: _builtins.bool
+    """the link lost the frame: this one holds zeros, and only asks what the surface holds"""
     packet: _builtins.bytes
     """Either a packet, on the digital channel, or both of the others."""
     received: _builtins.bytes
@@ -67,13 +76,16 @@ class Frame(_message.Message):
         bits: _builtins.int = ...,
         objective: _builtins.str = ...,
         design_snr_db: _builtins.float = ...,
+        min_confidence: _builtins.float = ...,
+        feedback: _builtins.str = ...,
+        lost: _builtins.bool = ...,
         packet: _builtins.bytes = ...,
         received: _builtins.bytes = ...,
         reliability: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "follows", b"follows", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "feedback", b"feedback", "follows", b"follows", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -94,7 +106,7 @@ class Ack(_message.Message):
     detail: _builtins.str
     """if not applied"""
     states: _builtins.bytes
-    """if applied: one byte per element, row by row"""
+    """what the surface holds, if applied, unsure or dropped: one byte per element, row by row"""
     decode_s: _builtins.float
     """from the frame's arrival until the surface had it"""
     def __init__(

@@ -8,12 +8,12 @@ from shared import scores
 from shared.arrays import States
 from shared.delivery import Delivery, Receipt, StageTimes, check_request_size
 from shared.errors import InputError
-from shared.link.outcomes import NotApplied, Outcome
+from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
 from shared.options import OPTION_FIELDS, SendOptions
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.surface import Surface
 
-OUTCOME_KEY = "psilink-outcome"  # in an error's trailing metadata
+OUTCOME_KEY, MOVED_KEY = "psilink-outcome", "psilink-surface-moved"  # in an error's trailing metadata
 
 
 def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
@@ -51,26 +51,26 @@ def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
         scored = zip(delivery.gains.tolist(), delivery.error_ratios.tolist(), strict=True)
         for states, receipt, (gain, ratio) in zip(delivery.states, delivery.receipts, scored, strict=True):
             reply.maps.add(
-                outcome=Outcome.APPLIED,
                 states=states.tobytes(),
                 gain_loss_db=abs(scores.decibels(gain)),
                 nmse_db=scores.decibels(ratio) if ratio >= 0 else None,  # NaN: an all-zero map
                 **receipt._asdict(),
             )
     if delivery.failure:
+        reply.surface_moved = delivery.failure.surface_moved
         reply.maps.add(outcome=delivery.failure.outcome, detail=str(delivery.failure))
         reply.maps.extend([pb.MapResult(outcome=Outcome.NOT_SENT)] * (maps - len(reply.maps)))
     return reply
 
 
 def read_reply(message: pb.SendReply, requested: States, surface: Surface) -> Delivery:
-    applied = [result for result in message.maps if result.outcome == Outcome.APPLIED]
-    failed = message.maps[len(applied) :]
+    scored = [result for result in message.maps if result.outcome in SCORED_OUTCOMES]
+    failed = message.maps[len(scored) :]
     return Delivery(
         surface,
-        requested[: len(applied)],
-        np.frombuffer(bytearray().join(result.states for result in applied), np.uint8).reshape(-1, *surface.shape),
-        [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in applied],
+        requested[: len(scored)],
+        np.frombuffer(bytearray().join(result.states for result in scored), np.uint8).reshape(-1, *surface.shape),
+        [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in scored],
         StageTimes(**{field.name: value for field, value in message.times.ListFields()}),
-        NotApplied(failed[0].outcome, failed[0].detail) if failed else None,
+        NotApplied(failed[0].outcome, failed[0].detail, message.surface_moved) if failed else None,
     )

@@ -1,0 +1,112 @@
+"""Choosing which of its candidates a map is sent as, from the encoder's forecasts."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from psi_codecs.base import EncodedBatch
+from psi_codecs.beam.candidates import CURVED_BEAMS, Candidates
+from psi_codecs.layers import rate_mask
+from shared import scores
+from shared.arrays import Floats, Integers, States
+from shared.link.channel import Draw, random_draw
+from shared.link.feedback import Feedback, max_failure_risk
+from shared.link.frames import StreamSettings
+from shared.randomness import Purpose, rng_for
+
+if TYPE_CHECKING:
+    from psi_codecs.beam.encoder import BeamEncoder
+
+UNSAFE_DISCOUNT = 0.7  # of the forecast of a candidate that fails more often than a loss target allows
+TELLING_SYMBOLS = 20  # in a shorter frame a wrong beam fits as well as the right one, so no failure is reported
+HOPE = 0.01  # added to a share under a loss target, so that what may well meet it gets its check
+SCREEN_FROM = 1
+SCREENING_DRAWS = 4
+SCREENING_SLACK = 0.02  # of gain
+
+Decode = Callable[[Floats, Floats, StreamSettings], States]
+
+
+class BeamBatch(EncodedBatch):
+    decode: Decode | None = None  # the bundle's decoder, to screen candidates with
+
+    def __init__(self, encoder: "BeamEncoder", states: States, settings: StreamSettings) -> None:
+        self.candidates = Candidates(states, settings.surface)
+        self._encoder, self._states, self._settings = encoder, states, settings
+        self._forecasts: dict[int, Floats] = {}  # by length: [N, candidates], NaN where there is none yet
+
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        clean, config = self._clean_gains(indices, lengths), self._encoder.config
+        tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
+        features = self.candidates.features[indices, None, :tokens].repeat(len(lengths), axis=1)
+        # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
+        features[:, [not config.tier_at(length).finds_curvature for length in lengths], :CURVED_BEAMS] = 0
+        outputs = self._encoder.forecast(features, [self._settings.at(length) for length in lengths])
+        shares, target_db = outputs[..., 0], self._settings.max_loss_db
+        if target_db is not None:
+            feedbacks = (self._settings.feedback if x >= TELLING_SYMBOLS else Feedback.NONE for x in lengths)
+            limits = np.array([max_failure_risk(target_db, feedback) for feedback in feedbacks])
+            unsafe = (outputs[..., 1:] > limits[:, None, None]).any(axis=3)
+            shares = np.where(unsafe, UNSAFE_DISCOUNT * shares, np.minimum(shares + HOPE, 1))
+        clean[..., :tokens] *= shares
+        for length, forecasts in zip(lengths, clean.swapaxes(0, 1), strict=True):
+            self._forecasts.setdefault(length, np.full_like(self.candidates.gains, np.nan))[indices] = forecasts
+        gains: Floats = clean.max(axis=2)
+        return gains
+
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        limits: Floats = self._clean_gains(indices, lengths).max(axis=2)
+        return limits
+
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        if symbols not in self._forecasts or np.isnan(self._forecasts[symbols][indices]).any():
+            self.expected_gains(indices, [symbols])
+        chosen = self._forecasts[symbols][indices].argmax(axis=1)
+        latents = self.latents_of(indices, chosen, symbols)
+        if self.decode and symbols >= SCREEN_FROM:
+            settings = self._settings.at(symbols)
+            draw = random_draw([settings.link], symbols, rng_for(Purpose.SCREENING, symbols), SCREENING_DRAWS)
+            for row in np.flatnonzero(chosen != CURVED_BEAMS):  # one flat beam is never hard to find
+                latents[row] = self._screened(indices[row, None], latents[row], settings, draw)
+        return latents
+
+    def latents_of(self, indices: Integers, chosen: Integers, symbols: int) -> Floats:
+        """The symbols [n, k] of one candidate [n] of each map [n]."""
+        emphasis = self._encoder.config.tier_at(symbols).emphasis
+        latent = torch.from_numpy(self.candidates.symbols(indices, chosen, symbols, emphasis))
+        return rate_mask(latent, torch.full((len(indices),), symbols)).numpy()
+
+    def prepare(self, indices: Integers, symbols: int) -> int:
+        """Fit the candidates that a frame of this length could carry. Returns how many there may be."""
+        tier = self._encoder.config.tier_at(symbols)
+        self.candidates.extend(indices, tier.beams, tier.finds_curvature)
+        return CURVED_BEAMS + tier.beams
+
+    def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        """The gain [n, R, candidates] on a perfect link; 0 for a candidate that a length cannot carry."""
+        self.prepare(indices, max(lengths))
+        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[indices, None], 0)
+
+    def _screened(self, index: Integers, latent: Floats, settings: StreamSettings, draw: Draw[Floats]) -> Floats:
+        """Analysis by synthesis, for one map [1]: the best candidate that really decodes about as it is forecast to.
+
+        A fit can match a map through beams that all but cancel, and which the decoder cannot tell apart.
+        """
+        assert self.decode
+        expected, tried, for_irs = (
+            self._forecasts[settings.symbols][index[0]].copy(),
+            dict[int, Floats](),
+            settings.for_irs(),
+        )
+        while (best := int(expected.argmax())) not in tried:
+            tried[best] = self.latents_of(index, np.array([best]), settings.symbols)[0] if tried else latent
+            gains = []
+            for received, reliability in zip(draw.receive(tried[best]), draw.reliability, strict=True):
+                applied = self.decode(received[None], reliability[None], for_irs)
+                gains.append(scores.gains(self._states[index], applied, settings.surface).item())
+                if gains[-1] > expected[best] - SCREENING_SLACK:
+                    return tried[best]
+            expected[best] = np.mean(gains)
+        return tried[best]
