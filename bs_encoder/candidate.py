@@ -1,7 +1,7 @@
 """One codec as a candidate to carry a batch of maps: its forecasts, and checks of them by really decoding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,7 @@ class CodecCandidate:
     settings: StreamSettings
     seed: int
     first_index: int
+    check_due: Callable[[], None]  # raises if the work is no longer wanted
     _latents: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by index and length
 
     def latents(self, indices: Integers, symbols: int) -> list[Floats]:
@@ -38,6 +39,7 @@ class CodecCandidate:
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """Maps [n] at R lengths -> [n, R]; -inf at a length that the codec cannot send."""
+        self.check_due()
         able = self.codec.lengths(self.settings.surface)
         return np.where([each in able for each in lengths], self.batch.expected_gains(indices, lengths), -np.inf)
 
@@ -57,6 +59,7 @@ class CodecCandidate:
         for_irs, gains, taken = settings.for_irs(), np.empty(0), np.empty(0, bool)
         rng = rng_for(Purpose.CHECK, self.seed, self.first_index + index, len(latent))
         while True:
+            self.check_due()
             draw = random_draw([settings.link], len(latent), rng, DRAWS_A_ROUND)
             heard = zip(draw.receive(latent), draw.reliability, strict=True)
             decoded = [self.codec.decode_frame(Frame(self.codec.id, for_irs, *each)) for each in heard]

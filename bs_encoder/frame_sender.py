@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bs_encoder.resend import Attempt, ResendPolicy
 from shared.link.feedback import Feedback
@@ -17,8 +17,9 @@ LATE_PAUSE_S = 0.002  # doubles with each further try, up to half a second
 class FrameSender:
     """A frame that was late or skipped is offered again as it was received, so a busy machine changes no result."""
 
-    def __init__(self, link: Link, policy: ResendPolicy) -> None:
-        self._link, self._policy = link, policy
+    def __init__(self, link: Link, policy: ResendPolicy, check_due: Callable[[], None]) -> None:
+        """`check_due` raises if no further frame may be sent."""
+        self._link, self._policy, self._check_due = link, policy, check_due
         self._waiting: deque[Attempt] = deque()  # the first of them are in flight
         self._in_flight, self._holding_back = 0, False
 
@@ -52,6 +53,7 @@ class FrameSender:
     def _fill_window(self) -> None:
         window = min(self._link.window, len(self._waiting))
         while not self._in_flight or (self._in_flight < window and not self._holding_back):
+            self._check_due()
             attempt = self._waiting[self._in_flight]
             arriving = self._link.send(attempt.transmission)
             self._in_flight += 1

@@ -33,7 +33,7 @@ def menu_for(held: Codecs, surface: Surface, options: SendOptions) -> Menu:
         if any(codec.keeps_state for codec in codecs):
             raise InputError(f"codec {name} keeps state from map to map, and so takes a set length")
         are_fixed = all(len(span) == 1 for span in spans)
-        lengths = sorted(span[0] for span in spans) if are_fixed else ladder(spans[0][-1])
+        lengths = sorted(span[0] for span in spans) if are_fixed else ladder(max(span[-1] for span in spans))
         options_count = sum(length in span for span in spans for length in lengths)
         return Menu(codecs, lengths, choice_symbols(options_count, options.link))
     able = [codec for codec, span in zip(codecs, spans, strict=True) if symbols in span]

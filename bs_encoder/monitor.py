@@ -1,5 +1,6 @@
 """What the base station remembers of its deliveries: metrics, logs, and recent history for the live page."""
 
+import threading
 import time
 from collections import Counter as Tally
 from collections import defaultdict, deque
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from shared.arrays import States
-from shared.delivery import Delivery, StageTimes
+from shared.delivery import Delivery, Receipt, StageTimes
 from shared.link.outcomes import Outcome
 from shared.scores import decibels
 from shared.serving.node import LATENCY_BUCKETS_S, log
@@ -20,12 +21,23 @@ LOSS_BUCKETS_DB = (0.1, 0.25, 0.5, 1, 2, 3, 6, 10)
 
 
 class Sample(NamedTuple):
-    """One request, as means over its maps."""
+    """One request. All but the worst loss are means over its maps."""
 
+    number: int  # of the surface's requests, from 1
     time_s: float
     gain_loss_db: float
+    worst_gain_loss_db: float
     latency_ms: float
     symbols: float
+
+
+class LastMap(NamedTuple):
+    time_s: float
+    surface: Surface
+    requested: States  # [H, W]
+    applied: States  # [H, W]
+    receipt: Receipt
+    gain_loss_db: float
 
 
 @dataclass
@@ -34,12 +46,13 @@ class Record:
 
     outcomes: Tally[str] = field(default_factory=Tally)
     history: deque[Sample] = field(default_factory=lambda: deque(maxlen=HISTORY_LENGTH))
-    last: tuple[Surface, States, States] | None = None  # with the requested and the applied map
+    last: LastMap | None = None
 
 
 class Monitor:
     def __init__(self, registry: CollectorRegistry) -> None:
         self.records: dict[str, Record] = defaultdict(Record)
+        self._lock = threading.Lock()
         self._maps = Counter("psilink_bs_maps", "Maps, by outcome", ["irs", "outcome"], registry=registry)
         self._overloads = Counter(
             "psilink_bs_overloads", "Requests refused for a full queue", ["irs"], registry=registry
@@ -61,6 +74,10 @@ class Monitor:
         self._overloads.labels(name).inc()
 
     def record(self, name: str, delivery: Delivery, maps: int) -> None:
+        with self._lock:
+            self._record(name, delivery, maps)
+
+    def _record(self, name: str, delivery: Delivery, maps: int) -> None:
         record, applied = self.records[name], len(delivery.receipts)
         outcomes: Tally[str] = Tally(receipt.outcome for receipt in delivery.receipts)
         if failure := delivery.failure:
@@ -75,10 +92,12 @@ class Monitor:
             return
         symbols, losses = int(delivery.symbols.sum()), self._losses.labels(name)
         self._symbols.labels(name).inc(symbols)
-        for gain in delivery.gains.tolist():
-            losses.observe(-decibels(gain))
+        for loss_db in (losses_db := [abs(decibels(gain)) for gain in delivery.gains.tolist()]):
+            losses.observe(loss_db)
         for stage, seconds in vars(delivery.times).items():
             self._stages[stage].observe(seconds / applied)
-        latency_ms = 1e3 * delivery.times.total_s / applied
-        record.history.append(Sample(time.time(), delivery.gain_loss_db, latency_ms, symbols / applied))
-        record.last = delivery.surface, delivery.requested[-1].copy(), delivery.states[-1].copy()
+        now_s, number = time.time(), record.history[-1].number + 1 if record.history else 1
+        means = 1e3 * delivery.times.total_s / applied, symbols / applied
+        record.history.append(Sample(number, now_s, delivery.gain_loss_db, max(losses_db), *means))
+        pair = delivery.requested[-1].copy(), delivery.states[-1].copy()
+        record.last = LastMap(now_s, delivery.surface, *pair, delivery.receipts[-1], losses_db[-1])

@@ -3,9 +3,12 @@
 `psilink send` and `simulate` both end up here.
 """
 
+import math
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +28,7 @@ from shared.link.simulated import DigitalLink, SimulatedLink
 from shared.options import SendOptions
 from shared.surface import Surface
 
-BATCH_GROWTH = 8  # the first map leaves at once, and later ones are encoded in ever larger batches
+BATCH_GROWTH, MAX_BATCH = 8, 64  # the first map leaves at once, and later ones are encoded in ever larger batches
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Request:
     options: SendOptions
     menu: Menu
     first_index: int = 0
+    expiry_s: float = math.inf  # of a live map, on `time.perf_counter`
+
+    def check_due(self, is_wanted: Callable[[], bool] | None) -> None:
+        """Raises NotApplied if there is no point in going on."""
+        if is_wanted and not is_wanted():
+            raise NotApplied(Outcome.NOT_SENT, "the client has gone")
+        if time.perf_counter() > self.expiry_s:
+            raise NotApplied(Outcome.EXPIRED, f"the map passed its greatest age of {self.options.max_age_ms:g} ms")
 
 
 class EncoderSessions:
@@ -57,29 +68,30 @@ class EncoderSessions:
 class Pipeline:
     """Delivers one request's maps, in order."""
 
-    def __init__(self, request: Request, sessions: EncoderSessions, irs: IrsPort) -> None:
-        options = request.options
+    def __init__(
+        self, request: Request, sessions: EncoderSessions, irs: IrsPort, is_wanted: Callable[[], bool] | None = None
+    ) -> None:
+        options, self._check_due = request.options, partial(request.check_due, is_wanted)
         self._request, self._sessions, self._times = request, sessions.of(request), StageTimes()
         asked = options.link, options.objective, options.target_loss_db, options.feedback
         self._settings = StreamSettings(request.surface, request.menu.lengths[0], *asked)
         self._seed = secrets.randbits(64) if options.seed is None else options.seed
         self._surface_moved = False
-        link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
+        self._link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
         self._policy = ResendPolicy(None if options.digital else options.target_loss_db)
-        self._sender = FrameSender(link, self._policy)
+        self._sender = FrameSender(self._link, self._policy, self._check_due)
 
-    def run(self, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
-        """Up to the first map that is not applied, or until `is_wanted` is false."""
+    def run(self) -> Delivery:
+        """Up to the first map that fails, or until the request is no longer due."""
         requested = self._request.states
         applied, receipts, failure = np.empty_like(requested), list[Receipt](), None
         with self._times.measuring("total_s"):
             try:
+                self._open_stream()
                 for start, stop in self._batches():
                     candidates = self.read(start, stop)
                     self._sender.queue(self.encode(candidates, np.arange(stop - start)))
                     for index in range(start, stop):
-                        if not is_wanted():
-                            raise NotApplied(Outcome.NOT_SENT, "the client has gone")
                         applied[index], receipt = self._land(candidates, index - start)
                         receipts.append(receipt)
             except NotApplied as error:
@@ -91,12 +103,20 @@ class Pipeline:
         count = len(receipts)
         return Delivery(self._request.surface, requested[:count], applied[:count], receipts, self._times, failure)
 
+    def _open_stream(self) -> None:
+        for codec in self._request.menu.codecs:
+            able, lengths = codec.lengths(self._request.surface), self._request.menu.lengths
+            self._link.prepare(codec.id, self._settings.at(max(able[0], lengths[0])), min(able[-1], lengths[-1]))
+
     def read(self, start: int, stop: int) -> list[CodecCandidate]:
         """Step 1: each codec on the menu reads a batch of the request's maps."""
         states, settings, first_index = self._request.states[start:stop], self._settings, self._request.first_index
         with self._times.measuring("encode_s"):
             batches = [(codec, self._sessions[codec.id].read(states, settings)) for codec in self._request.menu.codecs]
-        return [CodecCandidate(*each, states, settings, self._seed, first_index + start) for each in batches]
+        return [
+            CodecCandidate(*each, states, settings, self._seed, first_index + start, self._check_due)
+            for each in batches
+        ]
 
     def choose(self, candidates: list[CodecCandidate], indices: Integers, at_least: int) -> Choices:
         """Step 2: a codec and a length for some of the batch's maps."""
@@ -122,7 +142,13 @@ class Pipeline:
                 latents, confidence = chosen.latents(indices[alike], length), chosen.min_confidence(length)
                 for index, latent, gain in zip(indices[alike].tolist(), latents, choices.gain[alike], strict=True):
                     sent = Transmission(
-                        chosen.codec.id, settings, latent, chosen.first_index + index, attempt, confidence
+                        chosen.codec.id,
+                        settings,
+                        latent,
+                        chosen.first_index + index,
+                        attempt,
+                        confidence,
+                        self._request.expiry_s,
                     )
                     attempts[index] = Attempt(chosen.codec, chosen.states[index], sent, -scores.decibels(gain))
         return [attempts[index] for index in indices.tolist()]
@@ -150,6 +176,6 @@ class Pipeline:
         growth = 0 if any(codec.keeps_state for codec in self._request.menu.codecs) else BATCH_GROWTH
         start, count = 0, len(self._request.states)
         while start < count:
-            stop = min(start + max(growth * start, 1), count)
+            stop = min(start + min(max(growth * start, 1), MAX_BATCH), count)
             yield start, stop
             start = stop

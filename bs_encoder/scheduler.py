@@ -1,12 +1,16 @@
 """Requests from any transport to the right surface: admission, turns, and the newest live map winning."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 
 from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.menu import menu_for
 from bs_encoder.monitor import Monitor
 from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from bs_encoder.turns import SharedPort, Turns
 from psi_codecs.registry import Codecs
 from shared.arrays import States
 from shared.delivery import Delivery, StageTimes
@@ -15,16 +19,17 @@ from shared.link.outcomes import NotApplied, Outcome, Overloaded
 from shared.options import SendOptions
 from shared.surface import Surface
 
-MAX_REQUESTS_PER_SURFACE = 12  # one being sent, and the others waiting
+MAX_REQUESTS_PER_SURFACE = 12  # bulk ones: one being sent, and the others waiting
+WAITING_CHECK_S = 0.01  # how often a waiting request looks whether it is still wanted
 
 
 class Route:
-    """One named IRS. Each has its own turn and its own queue, so a slow one delays no other."""
+    """One named IRS. Each has its own queues, so a slow one delays no other."""
 
     def __init__(self, name: str, connection: IrsConnection) -> None:
-        self.name, self.connection = name, connection
-        self.turn, self.places = threading.Lock(), threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
-        self.sessions = EncoderSessions()
+        self.name, self.connection, self.turns, self.sessions = name, connection, Turns(connection), EncoderSessions()
+        self.bulk_lane, self.live_lane = threading.Lock(), threading.Lock()
+        self.places = threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
         self.newest_live: Request | None = None
 
 
@@ -43,32 +48,47 @@ class Scheduler:
 
     def accept(self, states: States, surface: Surface, options: SendOptions, first_index: int) -> Request:
         """Check a request as it arrives. From now on, if it is live, it is its surface's newest."""
-        route = self.route(options.irs)
+        arrival_s, route = time.perf_counter(), self.route(options.irs)
         if route.connection.surface not in (None, surface):
             raise InputError(f"the surface {route.name} is {route.connection.surface}, and these maps are {surface}")
         if options.virtual_only and route.connection.physical is not False:
-            raise InputError(f"the surface {route.name} may be real hardware: `psilink bench` needs --move-surface")
+            raise InputError(f"the surface {route.name} may be real hardware, and the request is virtual_only")
         if options.live and len(states) > 1:
             raise InputError("a live request holds one map")
-        request = Request(states, surface, options, menu_for(self._codecs, surface, options), first_index)
+        expiry_s = arrival_s + options.max_age_ms / 1e3 if options.live else math.inf
+        request = Request(states, surface, options, menu_for(self._codecs, surface, options), first_index, expiry_s)
         if options.live:
             route.newest_live = request
         return request
 
-    def deliver(self, request: Request, is_wanted: Callable[[], bool] = lambda: True) -> Delivery:
-        """Wait for the surface's turn, and send. Sending stops once `is_wanted` is false."""
-        route, states = self.route(request.options.irs), request.states
-        if not route.places.acquire(blocking=False):
-            self._monitor.count_overload(route.name)
-            raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
-        try:
-            with route.turn:
-                if request.options.live and route.newest_live is not request:
-                    failure = NotApplied(Outcome.OVERTAKEN, "a newer live map took its place")
-                    delivery = Delivery(request.surface, states[:0], states[:0], [], StageTimes(), failure)
-                else:
-                    delivery = Pipeline(request, route.sessions, route.connection).run(is_wanted)
-                self._monitor.record(route.name, delivery, len(states))
-        finally:
-            route.places.release()
+    def deliver(self, request: Request, is_wanted: Callable[[], bool]) -> Delivery:
+        """Wait for the surface, and send. Both stop once `is_wanted` is false.
+
+        A live map takes no place in the queue, since only the newest waits. So it is never refused as overload.
+        """
+        route, live = self.route(request.options.irs), request.options.live
+        with ExitStack() as held:
+            if not live:
+                if not route.places.acquire(blocking=False):
+                    self._monitor.count_overload(route.name)
+                    raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
+                held.callback(route.places.release)
+            # A codec that keeps state must encode its maps in the order in which they are applied.
+            goes_ahead = live and not any(codec.keeps_state for codec in request.menu.codecs)
+            lane = route.live_lane if goes_ahead else route.bulk_lane
+            try:
+                while not lane.acquire(timeout=WAITING_CHECK_S):
+                    _check_due(request, route, is_wanted)
+                held.callback(lane.release)
+                _check_due(request, route, is_wanted)
+                delivery = Pipeline(request, route.sessions, SharedPort(route.turns, goes_ahead), is_wanted).run()
+            except NotApplied as failure:
+                delivery = Delivery(request.surface, request.states[:0], request.states[:0], [], StageTimes(), failure)
+            self._monitor.record(route.name, delivery, len(request.states))
         return delivery
+
+
+def _check_due(request: Request, route: Route, is_wanted: Callable[[], bool]) -> None:
+    if request.options.live and route.newest_live is not request:
+        raise NotApplied(Outcome.OVERTAKEN, "a newer live map took its place")
+    request.check_due(is_wanted)

@@ -16,13 +16,16 @@ from shared.serving.node import Node, log
 from shared.serving.rpc import base_station_pb2, base_station_pb2_grpc
 from shared.serving.tls import Listening
 
-SPARE_CALLS = 52  # for idle streams and health checks, however full the surfaces' queues are
+MAX_STREAMS = 512
+LIVE_REQUESTS_PER_SURFACE = 8  # all but two of them are on their way out
 
 
 def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) -> None:
     """Run a base-station node until SIGTERM or Ctrl-C."""
     service_name = base_station_pb2.DESCRIPTOR.services_by_name["BaseStation"].full_name
-    node = Node(service_name, listening, SPARE_CALLS + MAX_REQUESTS_PER_SURFACE * len(irs_targets))
+    node = Node(
+        service_name, listening, MAX_STREAMS, (MAX_REQUESTS_PER_SURFACE + LIVE_REQUESTS_PER_SURFACE) * len(irs_targets)
+    )
 
     def report(name: str) -> None:
         """The node is ready while any surface is."""
@@ -40,10 +43,12 @@ def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) 
             stack.enter_context(closing(connection.start()))
         for codec in codecs.by_id.values():
             if isinstance(codec, BundledCodec):
-                _ = codec.encoder  # loaded now, and not for the first map
+                _ = codec.encoder  # loaded now, and not for the first map; so are the decoders that check choices
+                if codec.auto_objectives:
+                    codec.warm_up()
         monitor = Monitor(node.metrics)
         scheduler = Scheduler(codecs, connections, monitor)
-        base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(scheduler), node.grpc_server)
+        base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(scheduler, node), node.grpc_server)
         node.run(
             http_app(scheduler, monitor),
             lambda: {"models": models, "surfaces": describe_surfaces(scheduler, monitor)},

@@ -1,4 +1,5 @@
 # Both images, as the targets `irs` and `bs`. Any base with Python 3.11 or later and its venv module will do.
+# Nothing here needs BuildKit.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS base
@@ -9,6 +10,8 @@ RUN pip install --constraint /opt/constraints.txt --requirement /opt/irs-require
 # Both nodes serve HTTP on PSILINK_HTTP_PORT, which the health check reads too.
 ENV PSILINK_HTTP_PORT=50052
 COPY deploy/healthcheck.py /opt/
+# COPY keeps the clone's file modes, which may shut other users out.
+RUN chmod a+r /opt/healthcheck.py
 HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["python", "/opt/healthcheck.py"]
 ENTRYPOINT ["psilink"]
 
@@ -17,7 +20,8 @@ COPY . /src
 RUN pip wheel --no-deps --wheel-dir /wheel /src
 
 FROM base AS irs
-RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+COPY --from=wheel /wheel /wheel
+RUN pip install --no-deps /wheel/*.whl
 ENV PSILINK_HTTP_PORT=50054
 USER 10001:10001
 CMD ["irs"]
@@ -26,6 +30,7 @@ FROM base AS bs
 # The default Linux build of torch carries CUDA, several GB that this image has no use for.
 ARG TORCH_PIP_OPTIONS="--index-url https://download.pytorch.org/whl/cpu"
 RUN pip install --constraint /opt/constraints.txt --no-deps ${TORCH_PIP_OPTIONS} torch
-RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --constraint /opt/constraints.txt /wheel/*.whl
+COPY --from=wheel /wheel /wheel
+RUN pip install --constraint /opt/constraints.txt /wheel/*.whl
 USER 10001:10001
 CMD ["bs"]

@@ -1,24 +1,20 @@
-"""The IRS's latency and memory budgets, and what its work is expected to take of them."""
+"""The IRS's budgets."""
 
-import math
 from dataclasses import dataclass
 
 from shared.errors import InputError
 
-SPARE_MIB = 8.0  # beside any estimate: for the servers, and for library code that is paged in
+# The memory budget, unless one is given: for the shipped models up to 64x64, and for anything else.
+USUAL_MEMORY_MIB, LARGE_MEMORY_MIB = 128.0, 192.0
+USUAL_ELEMENTS = 64 * 64
 
 
 @dataclass(frozen=True)
 class Budgets:
     latency_ms: float = 20.0  # from a frame's arrival until it is handed to the surface's driver
-    memory_mib: float = 128.0  # the process's peak resident memory
+    memory_mib: float | None = None  # the process's peak resident memory
+    driver_ms: float = 5000.0  # for one write
 
     def __post_init__(self) -> None:
-        if not (0 < self.latency_ms < math.inf and 0 < self.memory_mib < math.inf):
-            raise InputError("the latency and memory budgets must be positive numbers")
-
-
-def graph_mib(file_bytes: int) -> float:
-    """The most that ONNX Runtime takes to load a graph: for its operators if small, for its weights if large."""
-    file_mib = file_bytes / 2**20
-    return max(min(24 * file_mib, 6), 4 * file_mib)
+        if not all(0 < each < 1e9 for each in vars(self).values() if each is not None):
+            raise InputError("the latency, memory and driver budgets must be positive numbers")

@@ -12,13 +12,13 @@ from cachetools import LRUCache
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.runtime import Runtime
 from irs_decoder.session import DecoderSession
-from psi_codecs.base import Codec, Decoded
+from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
 from shared.arrays import States
 from shared.errors import InputError
 from shared.link.feedback import Feedback
-from shared.link.frames import Answer, Frame
+from shared.link.frames import Answer, Frame, StreamSettings
 from shared.link.outcomes import NotApplied, Outcome
 from shared.surface import Surface
 
@@ -31,6 +31,7 @@ class Place(NamedTuple):
     sender: int
     sequence: int
     follows: bool = False  # it is skipped unless the one before was applied
+    expiry_s: float = math.inf  # on `time.perf_counter`: after this, its map is too old to apply
 
 
 class Controller:
@@ -39,8 +40,12 @@ class Controller:
         self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SENDERS)  # each sender's last sequence applied
         self._session: DecoderSession | None = None
         self._held: tuple[Surface, States] | None = None
-        self._too_late: tuple[Frame, Decoded] | None = None
         self._lock = threading.Lock()
+
+    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
+        """As a stream opens. Raises NotApplied or InputError for what its frames would be refused for."""
+        codec = self._codec_for(codec_id, settings)
+        codec.prepare(settings, min(max(longest, settings.symbols), codec.lengths(settings.surface)[-1]))
 
     def apply(
         self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool] = lambda: True
@@ -59,24 +64,27 @@ class Controller:
 
     def _apply(self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool]) -> Answer:
         self._check_order(place)
-        codec, surface = self._codec_of(frame), frame.settings.surface
+        codec, surface = self._codec_for(frame.codec_id, frame.settings), frame.settings.surface
+        if codec.digital != (frame.received.dtype == np.uint8):
+            raise InputError("packets, and nothing else, go to the digital channel's codec")
         if frame.lost:
             return Answer(Outcome.DROPPED, states=self._held_map(surface))
         if not self._session or (self._session.sender, self._session.surface) != (place.sender, surface):
             self._session = DecoderSession(place.sender, surface)
-        kept, self._too_late = self._too_late, None
-        decoded = kept[1] if kept and _are_equal(kept[0], frame) else self._session.decode(codec, frame)
-        if (taken_s := time.perf_counter() - arrival_s) > self._deadline_s or not is_wanted():
-            # The sender will offer it again. With the work kept, even a slow frame then makes it.
-            self._too_late = frame, decoded
+        decoded, now_s = self._session.decode(codec, frame), time.perf_counter()
+        if now_s > place.expiry_s:
+            return Answer(Outcome.EXPIRED, "the map passed its greatest age before the IRS could apply it")
+        if (taken_s := now_s - arrival_s) > self._deadline_s:
             budget = f"the IRS's budget is {1e3 * self._deadline_s:g} ms"
             return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
+        if not is_wanted():
+            return Answer(Outcome.NOT_SENT, "the base station has gone")
         if decoded.confidence < frame.min_confidence:
             return Answer(Outcome.UNSURE, states=self._held_map(surface))
         try:
             self._driver.apply(decoded.states)
-        except Exception as error:  # a user's driver must not take the node down
-            return Answer(Outcome.SURFACE_FAULT, str(error) or repr(error))
+        except OSError as error:
+            return Answer(Outcome.SURFACE_FAULT, str(error))
         self._session.accept(codec, decoded)
         self._held = surface, decoded.states
         return Answer(Outcome.APPLIED, states=decoded.states)
@@ -94,19 +102,15 @@ class Controller:
         if place.follows and sequence != newest + 1:
             raise NotApplied(Outcome.SKIPPED, f"frame {sequence - 1} was not applied")
 
-    def _codec_of(self, frame: Frame) -> Codec:
-        codec, surface, symbols = self._codecs.by_id.get(frame.codec_id), frame.settings.surface, len(frame.received)
+    def _codec_for(self, codec_id: str, settings: StreamSettings) -> Codec:
+        codec, surface = self._codecs.by_id.get(codec_id), settings.surface
         if self._driver.surface not in (None, surface):
             problem = f"the surface is {self._driver.surface}, and the frame is for {surface}"
             raise NotApplied(Outcome.WRONG_SURFACE, problem)
         if codec is None:
-            raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {frame.codec_id[:32]!r}")
-        if symbols not in codec.lengths(surface) or codec.digital != (frame.received.dtype == np.uint8):
-            raise InputError(f"{codec.label} cannot decode these {symbols} symbols for a {surface} surface")
-        if not isinstance(codec, BundledCodec):
-            self._runtime.make_room(surface, codec.frame_mib(frame.settings))
+            raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {codec_id[:32]!r}")
+        if settings.symbols not in codec.lengths(surface):
+            raise InputError(f"{codec.label} cannot decode {settings.symbols} symbols for a {surface} surface")
+        if not isinstance(codec, BundledCodec):  # for which the runtime makes room by itself
+            self._runtime.make_room(surface, codec.frame_mib(settings))
         return codec
-
-
-def _are_equal(first: Frame, second: Frame) -> bool:
-    return first[:2] == second[:2] and all(map(np.array_equal, first[2:4], second[2:4]))

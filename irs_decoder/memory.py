@@ -1,49 +1,43 @@
-"""This process's resident memory: measuring it, and giving it back."""
+"""This process's resident memory, library code included."""
 
 import ctypes
-import mmap
-import os
 import platform
 import re
-import resource
 import sys
-from functools import cache
 from pathlib import Path
 
-LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+LIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+MIB = 2**20
 
 
 def memory_mib() -> float:
-    """This process's resident memory; its peak, where the system tells no more."""
-    if sys.platform != "linux":
-        return peak_memory_mib()
-    return int(os.pread(_statm(), 64, 0).split()[1]) * resource.getpagesize() / 2**20
+    if sys.platform == "linux":
+        return _linux_mib("VmRSS")
+    import psutil
 
-
-@cache
-def _statm() -> int:
-    return os.open("/proc/self/statm", os.O_RDONLY)
+    return float(psutil.Process().memory_info().rss / MIB)
 
 
 def peak_memory_mib() -> float:
-    if sys.platform == "linux":  # where getrusage would count the parent's memory at the fork too
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    """psutil knows the peak on Windows alone. On Linux, getrusage would count the parent's memory at the fork."""
+    if sys.platform == "linux":
+        return _linux_mib("VmHWM")
+    if sys.platform == "win32":
+        import psutil
+
+        return float(psutil.Process().memory_info().peak_wset / MIB)
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MIB  # in bytes, on macOS
+
+
+def _linux_mib(name: str) -> float:
+    return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def return_free_memory() -> None:
     if LIBC:
         LIBC.malloc_trim(0)
-
-
-def unmap_start_up_code() -> None:
-    """Drop the libraries' code from resident memory. Most of it ran only at start-up; the rest is paged in again."""
-    if LIBC:
-        for start, end in re.findall(
-            r"^(\w+)-(\w+) r-xp .* /.*\.so", Path("/proc/self/maps").read_text(), re.MULTILINE
-        ):
-            first, last = int(start, 16), int(end, 16)
-            LIBC.madvise(ctypes.c_void_p(first), ctypes.c_size_t(last - first), mmap.MADV_DONTNEED)
 
 
 def use_one_heap() -> None:

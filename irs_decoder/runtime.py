@@ -1,51 +1,46 @@
-"""The ONNX graphs of a node's bundles, within a memory budget."""
+"""The ONNX graphs of a node's bundles and their tables, within a memory budget."""
 
 import math
 import threading
-from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
 
-from irs_decoder.budgets import SPARE_MIB, graph_mib
-from irs_decoder.memory import memory_mib, return_free_memory, unmap_start_up_code
+from irs_decoder.budgets import LARGE_MEMORY_MIB, USUAL_ELEMENTS, USUAL_MEMORY_MIB
+from irs_decoder.memory import MIB, memory_mib, return_free_memory
 from irs_decoder.onnx_graph import BoundGraph, OnnxGraph
-from psi_codecs.base import Codec, Decoded
+from psi_codecs.base import Decoded
 from psi_codecs.bundled import BundledCodec, GraphInputs
 from shared.link.frames import Frame, StreamSettings
 from shared.link.outcomes import NotApplied, Outcome
 from shared.models.bundle import Bundle
+from shared.surface import Surface
 
-PRELOADED_FILE_BYTES = 100_000
-MAX_SIZES_A_GRAPH = 64  # then it is loaded afresh, which frees what it kept for each
-TABLE_CACHE_BYTES = 8 << 20  # holds the largest surface's tables for its longest frame
+SPARE_MIB = 3.0  # beside any estimate, for the servers
+MAX_SIZES_A_GRAPH = 128  # then it is loaded afresh, which frees what it kept for each
+TABLE_CACHE_BYTES = 4 * MIB
 
-GraphKey = tuple[str, str]  # a bundle's digest, and one of its files
 Stream = tuple[str, StreamSettings]  # with a codec's id
 
 
 def _size_bytes(tables: GraphInputs) -> int:
-    return min(1000 + sum(table.nbytes for table in tables.values()), TABLE_CACHE_BYTES)
+    return min(sum(table.nbytes for table in tables.values()) + 1000, TABLE_CACHE_BYTES)
 
 
 class Runtime:
-    """A graph is loaded when it is first needed. Tables, and then graphs, are let go when a frame needs the room."""
+    """When a frame needs room, the tables go, and then the least recently used graphs."""
 
-    def __init__(self, budget_mib: float = math.inf) -> None:
-        self._budget_mib = budget_mib
-        self._graphs: dict[GraphKey, OnnxGraph] = {}  # the one that was used last comes last
+    def __init__(self, budget_mib: float | None = math.inf) -> None:
+        """With None, the budget is the usual one until `allow_more` is called."""
+        self.budget_mib, self._may_grow = budget_mib or USUAL_MEMORY_MIB, budget_mib is None
+        self._graphs: dict[tuple[str, str], OnnxGraph] = {}  # by bundle and file; the one used last comes last
         self._tables: LRUCache[Stream, GraphInputs] = LRUCache(TABLE_CACHE_BYTES, _size_bytes)
-        self._bound: dict[Stream, BoundGraph] = {}  # the last one used
+        self._bound: dict[Stream, BoundGraph] = {}  # the one used last
         self._lock = threading.RLock()
 
-    def warm_up(self, codecs: Iterable[Codec]) -> None:
-        """Load the small graphs, which serve the usual frames. Raises NotApplied if any graph could never fit."""
-        for bundle in (codec.bundle for codec in codecs if isinstance(codec, BundledCodec)):
-            for name in (each.file for each in bundle.manifest.decoders):
-                if self._make_room_to_load(bundle, name) < PRELOADED_FILE_BYTES:
-                    self._graphs[bundle.digest, name] = OnnxGraph(bundle.read(name))
-        unmap_start_up_code()
+    def allow_more(self) -> None:
+        if self._may_grow:
+            self.budget_mib = LARGE_MEMORY_MIB
 
     def decode(self, codec: BundledCodec, frame: Frame, state: Any) -> Decoded:
         with self._lock:
@@ -54,46 +49,36 @@ class Runtime:
                 bound = self._bound[stream] = self._bind(codec, frame.settings)
             return bound.decode(codec.frame_inputs(frame), state)
 
-    def make_room(self, what: object, needed_mib: float) -> None:
+    def make_room(self, what: Surface | str, needed_mib: float) -> None:
         """Let go of as little as will do, or else raise NotApplied."""
-        if self._budget_mib == math.inf:
-            return
+        if isinstance(what, Surface) and what.elements > USUAL_ELEMENTS:
+            self.allow_more()
         with self._lock:
-            for release in self._releases():
-                if memory_mib() + needed_mib + SPARE_MIB <= self._budget_mib:
-                    return
-                release()
+            is_trimmed = False
+            while self.budget_mib < math.inf and (total := memory_mib() + needed_mib + SPARE_MIB) > self.budget_mib:
+                if is_trimmed and not self._let_go():
+                    problem = f"{what} would take the IRS to {total:.0f} MiB"
+                    raise NotApplied(Outcome.TOO_LARGE, f"{problem}, over its memory budget of {self.budget_mib:g} MiB")
                 return_free_memory()
-            if (total_mib := memory_mib() + needed_mib + SPARE_MIB) > self._budget_mib:
-                problem = f"{what} would take the IRS to {total_mib:.0f} MiB"
-                raise NotApplied(Outcome.TOO_LARGE, f"{problem}, over its memory budget of {self._budget_mib:g} MiB")
+                is_trimmed = True
 
-    def _releases(self) -> list[Callable[[], object]]:
-        """Ways to free memory, the quickest to undo first. Code goes last, since some comes back at once."""
-        graphs = (partial(self._forget_graph, key) for key in self._graphs)
-        return [return_free_memory, self._forget_tables, *graphs, unmap_start_up_code]
-
-    def _forget_tables(self) -> None:
+    def _let_go(self) -> bool:
+        """Returns whether there was anything left."""
         self._bound.clear()
-        self._tables.clear()
-
-    def _forget_graph(self, key: GraphKey) -> None:
-        del self._graphs[key]
+        if self._tables:
+            self._tables.clear()
+            return True
+        return bool(self._graphs and self._graphs.pop(next(iter(self._graphs))))
 
     def _bind(self, codec: BundledCodec, settings: StreamSettings) -> BoundGraph:
         bundle = codec.bundle
         name = [each.file for each in bundle.manifest.decoders if each.min_symbols <= settings.symbols][-1]
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
-        if is_new := graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
-            del graph
-            self._make_room_to_load(bundle, name)
-            graph = OnnxGraph(bundle.read(name))
-        assert graph
+        if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
+            graph = self._load(bundle, name)
         try:
-            if self._budget_mib < math.inf:
+            if self.budget_mib < math.inf:
                 self.make_room(settings.surface, codec.frame_mib(settings))
-                if is_new:
-                    unmap_start_up_code()  # loading a graph runs 5 MiB of it
         finally:
             self._graphs[bundle.digest, name] = graph
         graph.sizes_seen.add((settings.surface, settings.symbols))
@@ -101,8 +86,8 @@ class Runtime:
             self._tables[codec.id, settings] = codec.tables(settings, bundle.read)
         return BoundGraph(graph, settings.surface, self._tables[codec.id, settings])
 
-    def _make_room_to_load(self, bundle: Bundle, name: str) -> int:
-        """Returns the file's size in bytes."""
-        size_bytes = (bundle.folder / name).stat().st_size
-        self.make_room(bundle.label, graph_mib(size_bytes))
-        return size_bytes
+    def _load(self, bundle: Bundle, name: str) -> OnnxGraph:
+        file_mib = (bundle.folder / name).stat().st_size / MIB
+        # ONNX Runtime's memory goes on the operators of a small graph, and on the weights of a large one.
+        self.make_room(bundle.label, max(min(24 * file_mib, 6), 4 * file_mib))
+        return OnnxGraph(bundle.read(name))

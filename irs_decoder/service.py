@@ -1,64 +1,79 @@
 """The IRS node: the controller behind gRPC."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 
 import grpc
-from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram
+from starlette.applications import Starlette
 
 from irs_decoder.budgets import Budgets
 from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.base import SurfaceDriver
-from irs_decoder.memory import memory_mib, peak_memory_mib
+from irs_decoder.drivers.timed import TimedDriver
+from irs_decoder.drivers.virtual import VirtualSurface
+from irs_decoder.memory import MIB, memory_mib, peak_memory_mib
 from irs_decoder.runtime import Runtime
-from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
 from shared.errors import InputError
-from shared.link.frames import Answer, StreamSettings
+from shared.link.frames import Answer
 from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
-from shared.serving.node import LATENCY_BUCKETS_S, NO_TELEMETRY, Node, log
+from shared.serving.node import LATENCY_BUCKETS_S, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
-from shared.serving.rpc.frame_messages import ack_message, read_frame
+from shared.serving.rpc.frame_messages import ack_message, read_frame, read_settings
 from shared.serving.tls import Listening
+from shared.surface import Surface
 
 LATENCY_WINDOW_FRAMES = 1000
-MAX_CALLS = 8
+MAX_STREAMS = 8
 
 
 class IrsService(irs_pb2_grpc.IrsServicer):
-    def __init__(self, controller: Controller, fixed: irs_pb2.IrsStatus, registry: CollectorRegistry) -> None:
+    def __init__(self, controller: Controller, runtime: Runtime, fixed: irs_pb2.IrsStatus, node: Node) -> None:
         """`fixed` holds the fields of the status that never change."""
-        self._controller, self._fixed = controller, fixed
+        self._controller, self._runtime, self._fixed, self._node = controller, runtime, fixed, node
         self._latencies_s: deque[float] = deque(maxlen=LATENCY_WINDOW_FRAMES)
-        self._frames = Counter("psilink_irs_frames", "Frames, by outcome", ["outcome"], registry=registry)
+        self._frames = Counter("psilink_irs_frames", "Frames, by outcome", ["outcome"], registry=node.metrics)
         self._applied = self._frames.labels(Outcome.APPLIED)
         self._seconds = Histogram(
-            "psilink_irs_frame_seconds", "From arrival until applied", buckets=LATENCY_BUCKETS_S, registry=registry
+            "psilink_irs_frame_seconds", "From arrival until answered", buckets=LATENCY_BUCKETS_S, registry=node.metrics
         )
-        peak = Gauge("psilink_irs_peak_memory_bytes", "Peak resident memory", registry=registry)
-        peak.set_function(lambda: peak_memory_mib() * 2**20)
+        peak = Gauge("psilink_irs_peak_memory_bytes", "Peak resident memory", registry=node.metrics)
+        peak.set_function(lambda: peak_memory_mib() * MIB)
 
     def Apply(self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
-        for message in request_iterator:
-            arrival_s, place = time.perf_counter(), Place(message.session, message.sequence, message.follows)
-            try:
-                answer = self._controller.apply(read_frame(message), place, arrival_s, context.is_active)
-            except InputError as error:
-                answer = Answer(Outcome.MALFORMED, str(error))
-            if answer.outcome == Outcome.APPLIED:
-                self._applied.inc()
-                self._seconds.observe(answer.decode_s)
-                self._latencies_s.append(answer.decode_s)
-            else:
-                self._frames.labels(answer.outcome).inc()
-                if answer.outcome not in (Outcome.LATE, Outcome.SKIPPED, *SCORED_OUTCOMES):
-                    log.warning("frame not applied", extra={"outcome": answer.outcome, "detail": answer.detail[:200]})
-            yield ack_message(answer, place.sequence)
+        with self._node.open_stream(context):
+            for message in request_iterator:
+                arrival_s = time.perf_counter()
+                place = Place(message.session, message.sequence, message.follows, message.expiry_s or math.inf)
+                try:
+                    answer = self._controller.apply(read_frame(message), place, arrival_s, context.is_active)
+                except InputError as error:
+                    answer = Answer(Outcome.MALFORMED, str(error))
+                self._record(answer)
+                yield ack_message(answer, place.sequence)
+
+    def _record(self, answer: Answer) -> None:
+        (self._applied if answer.outcome == Outcome.APPLIED else self._frames.labels(answer.outcome)).inc()
+        if answer.decode_s and answer.outcome != Outcome.DROPPED:
+            self._seconds.observe(answer.decode_s)
+            self._latencies_s.append(answer.decode_s)
+        if answer.outcome not in (*SCORED_OUTCOMES, Outcome.LATE, Outcome.SKIPPED):
+            log.warning("frame not applied", extra={"outcome": answer.outcome, "detail": answer.detail[:200]})
+
+    def Prepare(self, request: irs_pb2.Opening, context: grpc.ServicerContext) -> irs_pb2.Prepared:
+        with suppress(InputError, NotApplied):  # the stream's first frame is refused, with the cause
+            settings = read_settings(request.settings, request.shortest)
+            self._controller.prepare(request.settings.codec_id, settings, request.longest)
+        return irs_pb2.Prepared()
+
+    def GetPulse(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> irs_pb2.Pulse:
+        return irs_pb2.Pulse(clock_s=time.perf_counter(), problem=self._node.problem or "")
 
     def GetStatus(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> irs_pb2.IrsStatus:
         return self.status()
@@ -69,6 +84,7 @@ class IrsService(irs_pb2_grpc.IrsServicer):
             sample for family in self._frames.collect() for sample in family.samples if sample.name.endswith("_total")
         )
         status = irs_pb2.IrsStatus(
+            memory_budget_mib=self._runtime.budget_mib,
             memory_mib=memory_mib(),
             peak_memory_mib=peak_memory_mib(),
             frames={sample.labels["outcome"]: int(sample.value) for sample in counts},
@@ -80,27 +96,32 @@ class IrsService(irs_pb2_grpc.IrsServicer):
         return status
 
 
-def serve(codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
-    """Run an IRS node until SIGTERM or Ctrl-C."""
-    node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_CALLS)
-    surface = driver.surface
+def _warm_up(codecs: Codecs, runtime: Runtime, surface: Surface | None) -> None:
+    """Load the graphs that `auto` and the user's models need, and refuse a budget that cannot hold them."""
+    if codecs.own:
+        runtime.allow_more()
     try:
-        runtime.warm_up(codecs.by_id.values())
-        for codec in codecs.by_id.values():  # a shape's tables are worked out now, and not during its first frame
-            if surface and isinstance(codec, BundledCodec) and (lengths := codec.lengths(surface)):
-                runtime.make_room(surface, codec.frame_mib(StreamSettings(surface, lengths[0])))
-                codec.tables(StreamSettings(surface, lengths[0]), codec.bundle.read)
+        for codec in codecs.by_id.values():
+            if codec.auto_objectives or codec in codecs.own:
+                codec.warm_up(surface)
     except NotApplied as error:
         raise InputError(str(error)) from None
+
+
+def serve(codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
+    """Run an IRS node until SIGTERM or Ctrl-C."""
+    node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_STREAMS, MAX_STREAMS)
+    _warm_up(codecs, runtime, driver.surface)
     fixed = irs_pb2.IrsStatus(
         models=codecs.labels_by_id(),
         driver=type(driver).__name__,
         physical=driver.physical,
         latency_budget_ms=budgets.latency_ms,
-        memory_budget_mib=budgets.memory_mib,
-        **(asdict(surface) if surface else {}),
+        **(asdict(driver.surface) if driver.surface else {}),
     )
-    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3), fixed, node.metrics)
+    if type(driver) is not VirtualSurface:  # which cannot hang
+        driver = TimedDriver(driver, budgets.driver_ms / 1e3, node.set_problem)
+    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3), runtime, fixed, node)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
 
@@ -110,4 +131,4 @@ def serve(codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, budgets: Budg
         return fields | {"frames": dict(message.frames)}  # as numbers, where JSON for protobuf has strings
 
     with closing(driver):
-        node.run(FastAPI(openapi_url=None, telemetry=NO_TELEMETRY), status)
+        node.run(Starlette(), status)

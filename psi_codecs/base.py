@@ -57,6 +57,7 @@ class Codec(EncoderSession):
     name: str  # what users ask for. Several models may share one
     label: str = ""  # tells it from the others of its name
     id: str = ""  # codecs with equal ids decode alike
+    usual_surface = Surface(16, 16, 4)
     auto_objectives: ClassVar[frozenset[str]] = frozenset()  # `auto` may choose it for these
     digital: ClassVar[bool] = False  # its symbols are bits, for a reliable link
     keeps_state: ClassVar[bool] = False  # then it reads one map at a time, at a set length
@@ -75,6 +76,14 @@ class Codec(EncoderSession):
     def frame_mib(self, settings: StreamSettings) -> float:
         """The most memory that decoding one frame takes."""
         return min(settings.surface.elements / 300, 19)
+
+    def prepare(self, settings: StreamSettings, longest: int) -> None:
+        """Do the slow work that decoding will need, for lengths from that of `settings` to `longest`."""
+
+    def warm_up(self, surface: Surface | None = None) -> None:
+        """Prepare for every length, on `surface` or else on a usual one."""
+        if lengths := self.lengths(surface := surface or self.usual_surface):
+            self.prepare(StreamSettings(surface, lengths[0]), lengths[-1])
 
     def tune(self, states: States, settings: StreamSettings, try_setting: TrySetting) -> Any:
         """In the lab: the best `settings.setting` for maps like `states`."""

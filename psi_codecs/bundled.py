@@ -7,6 +7,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, ClassVar, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from psi_codecs.base import Codec, Decoded, EncodedBatch
@@ -31,6 +32,8 @@ class BundledCodec(Codec):
 
     def __init__(self, bundle: Bundle, runtime: GraphRuntime) -> None:
         self.bundle, self.label, self._runtime = bundle, bundle.label, runtime
+        scope = bundle.manifest.scope
+        self.usual_surface = Surface(*(scope.shape or self.usual_surface.shape), scope.bits or self.usual_surface.bits)
         constants = [
             (name, value)
             for module in self.wire_format
@@ -59,6 +62,13 @@ class BundledCodec(Codec):
 
     def lengths(self, surface: Surface) -> range:
         return self.bundle.lengths(surface)
+
+    def prepare(self, settings: StreamSettings, longest: int) -> None:
+        """Decodes a blank frame with each graph."""
+        firsts = (max(each.min_symbols, settings.symbols) for each in self.bundle.manifest.decoders)
+        for symbols in sorted({min(first, longest) for first in firsts}, reverse=True):
+            blank = np.full(symbols, 0.5, np.float32)
+            self.decode_frame(Frame(self.id, settings.at(symbols), blank, blank))
 
     def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
         batch: EncodedBatch = self.encoder.read(states, settings)

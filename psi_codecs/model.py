@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from psi_codecs.base import EncodedBatch, EncodedOnDemand
@@ -95,12 +95,16 @@ class Model(nn.Module, ABC):
 
     @classmethod
     def load_encoder(cls, bundle: Bundle) -> Encoder:
+        weights, claimed = bundle.read(ENCODER_FILE), bundle.manifest.scope
         try:
-            encoder = cls(cls.Config.model_validate(bundle.manifest.config)).encoder
-            encoder.load_state_dict(safetensors.torch.load(bundle.read(ENCODER_FILE)))
-        except (ValidationError, RuntimeError):
+            model = cls(cls.Config.model_validate(bundle.manifest.config))
+            model.encoder.load_state_dict(safetensors.torch.load(weights))
+        except Exception:  # a config can be wrong in as many ways as a network can be built
             raise InputError(f"the config in {bundle.folder}'s manifest does not describe its weights") from None
-        return encoder.eval()
+        fixed = model.scope.model_dump(exclude={"max_rate"}, exclude_none=True)
+        if claimed.max_rate > model.scope.max_rate or any(getattr(claimed, name) != fixed[name] for name in fixed):
+            raise InputError(f"the scope in {bundle.folder}'s manifest is more than its model can carry")
+        return model.encoder.eval()
 
     @classmethod
     def variant(cls, request: ModelRequest) -> Mapping[str, Any]:

@@ -95,5 +95,5 @@ class Codecs:
         problem = f"no {name} model fits a {surface} surface" if of_name else f"unknown codec {name!r}"
         raise InputError(
             f"{problem}: the models here are {', '.join(codec.label for codec in analog)}; "
-            "`psilink train` makes another, and --model loads it"
+            "another has to be given to both nodes when they start, or to the simulator"
         )

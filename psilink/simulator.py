@@ -1,6 +1,7 @@
 """Both nodes' work in one process, with the same code and the same results, and no budgets."""
 
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,7 @@ from psilink.sender import Sender
 from shared.arrays import States
 from shared.delivery import Delivery
 from shared.errors import InputError
-from shared.link.frames import Answer, Frame
+from shared.link.frames import Answer, Frame, StreamSettings
 from shared.maps.batching import batches
 from shared.options import SendOptions
 from shared.surface import Surface
@@ -25,12 +26,15 @@ from shared.surface import Surface
 class LocalIrs:
     """An `IrsPort` to a controller in this process."""
 
-    round_trip_s = 0.0
+    round_trip_s, has_room = 0.0, True
 
     def __init__(self, controller: Controller) -> None:
         self._controller, self._sequence, self._answers = controller, itertools.count(1), deque[Answer]()
 
-    def put(self, frame: Frame, follows: bool) -> None:
+    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
+        """A simulation has no deadlines."""
+
+    def put(self, frame: Frame, follows: bool, expiry_s: float = math.inf) -> None:
         self._answers.append(
             self._controller.apply(frame, Place(0, next(self._sequence), follows), time.perf_counter())
         )
@@ -47,6 +51,8 @@ class Simulator(Sender):
         self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
         self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver))
         self._sessions = EncoderSessions()
+        for codec in self.codecs.own:  # so that a damaged model is refused now
+            codec.warm_up()
 
     def stream(
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from psilink.parent import CHILD_VARIABLE
 from shared.errors import NodeError
 from shared.serving.addresses import LOOPBACK, address
 from shared.serving.rpc.transport import is_serving, listen, open_channel
@@ -15,6 +16,7 @@ from shared.serving.tls import Tls
 
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 10
+RESTART_PERIOD_S = 2  # at the least
 
 
 def free_ports(count: int) -> list[int]:
@@ -29,10 +31,22 @@ class Child:
         self.name, self.target = name, target
         self.tls: Tls | None = None  # to check its health with
         # -P: a folder of the user's named `shared` must not stand in for the package.
-        command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+        self._command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+        self._start()
+
+    def _start(self) -> None:
         # Its options are all on its command line: a variable meant for a lone node must not reach it.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PSILINK_")}
-        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
+        self.process = subprocess.Popen(self._command, stdin=subprocess.PIPE, env=environment | {CHILD_VARIABLE: "1"})
+        self._started_s = time.monotonic()
+
+    def restart_if_stopped(self) -> int | None:
+        """Returns the status that it had stopped with, if it was started again."""
+        if time.monotonic() < self._started_s + RESTART_PERIOD_S or (status := self.process.poll()) is None:
+            return None
+        self.process.communicate()
+        self._start()
+        return status
 
     def check_running(self) -> None:
         if self.process.poll() is not None:
@@ -49,7 +63,7 @@ class Child:
     def __exit__(self, *exception: object) -> None:
         self.process.terminate()
         try:
-            self.process.wait(STOP_TIMEOUT_S)
+            self.process.communicate(timeout=STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()

@@ -8,11 +8,13 @@ from typing import BinaryIO
 
 from shared.errors import InputError
 
+NAME_START = 56  # characters of a name that leave room for an ending, in 255 bytes of UTF-8
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` once the block ends without an error."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    partial = path.parent / f".{path.name[:NAME_START]}.{os.getpid()}.partial"
     try:
         with partial.open("wb") as stream:
             yield stream

@@ -42,6 +42,9 @@ class SendOptions:
     delay_ms: float = _option(0.0, "What the link adds to each frame.")
     irs: str | None = _option(None, "The surface's name, if the base station has several.")
     live: bool = _option(False, "A newer live map may take this one's place.")
+    max_age_ms: float = _option(
+        2000.0, "A live map is never applied later than this after it reached the base station."
+    )
     virtual_only: bool = _option(False, "Refuse to move real hardware.")
 
     def __post_init__(self) -> None:
@@ -55,6 +58,8 @@ class SendOptions:
             raise InputError(f"seed must be from 0 to 2^64 - 1, not {self.seed}")
         if not (0 <= self.drop <= MAX_DROP and 0 <= self.delay_ms <= MAX_DELAY_MS):
             raise InputError(f"drop must be from 0 to {MAX_DROP:g}, and delay from 0 to {MAX_DELAY_MS:g} ms")
+        if not 0 < self.max_age_ms <= 1e9:
+            raise InputError(f"the greatest age must be a positive number of ms, not {self.max_age_ms:g}")
         if self.lossless and (self.max_loss_db is not None or not self.digital):
             raise InputError("lossless needs the digital channel, and takes no max loss")
         if self.digital and any(each is not None for each in (self.codec, self.rate, self.symbols)):

@@ -61,9 +61,9 @@ def beam_pattern_db(states: States, surface: Surface, points: int = 256) -> Floa
     """The far-field power of one map [H, W] under uniform, normal illumination.
 
     Returns at least [points, points] values over both direction cosines from -1 to 1, for
-    half-wavelength spacing. 0 dB is all elements in phase.
+    half-wavelength spacing; an axis with one element gets one value. 0 dB is all elements in phase.
     """
-    size = [max(points, 2 * side) for side in surface.shape]
+    size = [max(points, 2 * side) if side > 1 else 1 for side in surface.shape]
     field = np.fft.fft2(surface.responses[states], size) / surface.elements
     result: Floats = 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))
     return result

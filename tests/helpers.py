@@ -10,9 +10,10 @@ from bs_encoder.menu import menu_for
 from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
-from psilink import Simulator
+from psilink import NodeError, Simulator
 from shared.options import SendOptions
 from shared.serving.rpc import irs_pb2
+from shared.serving.rpc.transport import listen
 from shared.surface import Surface
 
 
@@ -68,7 +69,7 @@ def beam_frame(sequence, session=1, **changes):
 class WatchedIrs:
     """A simulator's IRS at the far end of a long connection. Records frames and writes, and changes some answers."""
 
-    round_trip_s = 1.0
+    round_trip_s, has_room = 1.0, True
 
     def __init__(self, change=lambda number, answer: answer):
         self.simulator, self.change, self.frames, self.writes, self.answers, self.most_in_flight = (
@@ -84,7 +85,10 @@ class WatchedIrs:
     def send(self, states, bits=4, **options):
         return pipeline(self.simulator, states, bits, self, **options).run()
 
-    def put(self, frame, follows):
+    def prepare(self, *opening):
+        pass
+
+    def put(self, frame, follows, expiry_s):
         self.frames.append(frame)
         self.most_in_flight = max(self.most_in_flight, len(self.frames) - self.answers)
         self.simulator.irs.put(frame, follows)
@@ -97,3 +101,14 @@ class WatchedIrs:
 def spoiling(*numbers):
     """Turns the states of these frames upside down."""
     return lambda number, answer: answer._replace(states=answer.states ^ 8) if number in numbers else answer
+
+
+def consecutive_free_ports(count):
+    for start in range(21_000, 30_000, 50):
+        try:
+            for port in range(start, start + count):
+                listen("127.0.0.1", port).close()
+            return start
+        except NodeError:
+            continue
+    raise AssertionError("no free ports")

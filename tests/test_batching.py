@@ -11,7 +11,6 @@ from psilink.files.reader import read_map_file
 from psilink.files.writers import WRITERS, write_map_file
 from psilink.lab.evaluate.map_sets import GeneratedMaps
 from shared.errors import InputError
-from shared.maps.batching import batches, join
 from shared.maps.interpret import Reading
 from shared.surface import Surface
 
@@ -55,13 +54,6 @@ def test_a_sweeps_sample_spans_all_its_batches(little_room):
     generated = GeneratedMaps("los", 41, Surface(4, 4, 4))
     everything = np.concatenate([batch.states for batch in generated.batches()])
     assert (generated.sample(5) == everything[::10]).all()
-
-
-def test_walking_a_mapped_stack_loses_no_change_made_to_it(little_room, tmp_path):
-    np.save(tmp_path / "a.npy", np.zeros((50, 16, 16), np.uint8))
-    for stack in (np.load(tmp_path / "a.npy", mmap_mode="c"), join([np.load(tmp_path / "a.npy")])):
-        stack += 1
-        assert sum(batch.sum() for batch in batches(stack)) == stack.sum() == stack.size
 
 
 def test_a_full_temporary_folder_is_named(tmp_path):

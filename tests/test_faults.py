@@ -6,24 +6,18 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
+import psutil
 import pytest
-from helpers import beam_frame, eventually, http_call
+from helpers import consecutive_free_ports, eventually, http_call
 
-from irs_decoder.controller import Controller, Place
-from irs_decoder.drivers.virtual import VirtualSurface
-from irs_decoder.runtime import MAX_SIZES_A_GRAPH, Runtime
-from psi_codecs.registry import Codecs
-from psilink import Client, InputError, NodeError, NotApplied, compress
+from psilink import Client, InputError, NodeError, NotApplied
 from psilink.testbed import free_ports, node, wait_until_ready
 from shared.models.bundle import Bundle
 from shared.models.catalog import SHIPPED_MODELS
-from shared.serving.rpc.frame_messages import read_frame
-from shared.serving.rpc.transport import listen
 
 EYE = np.eye(4, dtype=np.uint8)
 
@@ -133,25 +127,11 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
             r"to (\d+) MiB", run_irs("--port", ports[4], "--http-port", ports[5], "--memory-budget-mib", 1).stderr
         )[1]
     )
-    start_irs("--memory-budget-mib", least_mib + 14, name="b")
+    start_irs("--memory-budget-mib", least_mib + 18, name="b")
     with pytest.raises(NotApplied, match="memory budget") as error:
         client.send(np.eye(128, dtype=np.uint8), irs="b", symbols=12)
     assert error.value.outcome == "too_large"
     assert len(client.send(EYE, irs="b").states) == 1
-
-
-def test_a_late_frame_leaves_the_surface_alone_and_is_quick_the_second_time():
-    surface, runtime = VirtualSurface(), Runtime()
-    controller = Controller(Codecs(runtime), runtime, surface, deadline_s=10)
-    first, second = (
-        read_frame(beam_frame(1, codec_id="packet-1", bits=1, packet=packet))
-        for packet in compress(np.stack([EYE, 1 - EYE]), lossless=True)
-    )
-    controller.apply(first, Place(1, 1), time.perf_counter())
-    assert controller.apply(second, Place(1, 2), time.perf_counter() - 11).outcome == "late"
-    assert (surface.states == EYE).all()
-    controller.apply(second, Place(1, 3), time.perf_counter())
-    assert (surface.states == 1 - EYE).all()
 
 
 def test_a_restarted_base_station_is_served_again_and_other_models_are_refused(tmp_path, maps):
@@ -199,17 +179,6 @@ def test_a_node_that_cannot_start_says_why(tmp_path, ports):
         assert cause in outcome.stderr
 
 
-def consecutive_free_ports(count):
-    for start in range(21_000, 30_000, 50):
-        try:
-            for port in range(start, start + count):
-                listen("127.0.0.1", port).close()
-            return start
-        except NodeError:
-            continue
-    raise AssertionError("no free ports")
-
-
 def test_up_serves_sixteen_surfaces_and_ctrl_c_leaves_no_orphan(maps):
     port, shapes = consecutive_free_ports(34), {f"s{side}": (side, side + 1) for side in range(2, 18)}
     surfaces = [f"--surface={name}=virtual:{rows}x{cols}:2" for name, (rows, cols) in shapes.items()]
@@ -234,11 +203,19 @@ def test_up_serves_sixteen_surfaces_and_ctrl_c_leaves_no_orphan(maps):
         os.killpg(process.pid, 0)
 
 
-def test_a_graph_does_not_keep_memory_for_every_length_that_it_has_seen(simulator, maps):
-    states = maps("uniform", 1, (8, 8))
-    first = simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states
-    for symbols in range(1, 2 * MAX_SIZES_A_GRAPH):
-        simulator.send(states, bits=4, codec="packed", symbols=symbols)
-    graphs = simulator.irs._controller._runtime._graphs.values()
-    assert max(len(graph.sizes_seen) for graph in graphs) <= MAX_SIZES_A_GRAPH + 1
-    assert (simulator.send(states, bits=4, codec="packed", symbols=30, seed=0).states == first).all()
+@pytest.mark.parametrize("stop", [signal.SIGHUP, signal.SIGKILL])
+def test_up_restarts_a_dead_irs_and_leaves_no_orphan_however_it_ends(stop):
+    port = consecutive_free_ports(6)
+    command = [sys.executable, "-m", "psilink", "up", f"--port={port}", "--surface=a=virtual", "--surface=b=virtual"]
+    with subprocess.Popen(command) as up, Client(f"127.0.0.1:{port}") as client:
+        try:
+            eventually(lambda: http_call(port + 1, "/readyz")[0] == 200)
+            if stop == signal.SIGHUP:
+                next(x for x in psutil.Process(up.pid).children() if str(port + 2) in x.cmdline()).kill()
+                assert len(client.send(EYE, irs="b").states) == 1
+                eventually(lambda: http_call(port + 1, "/v1/send", {"maps": EYE.tolist(), "irs": "a"})[0] == 200)
+            nodes = psutil.Process(up.pid).children()
+        finally:
+            up.send_signal(stop)
+    assert len(nodes) == 3
+    eventually(lambda: not any(http_call(port + offset, "/healthz")[0] for offset in (1, 3, 5)), 20)

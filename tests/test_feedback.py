@@ -21,9 +21,9 @@ def drowning(irs, *numbers):
     """Replaces the symbols of these frames with noise that claims to be reliable."""
     put = irs.put
 
-    def put_noise(frame, follows):
+    def put_noise(frame, *place):
         noise = np.random.default_rng(0).standard_normal(len(frame.received), np.float32)
-        put(frame._replace(received=noise) if len(irs.frames) + 1 in numbers else frame, follows)
+        put(frame._replace(received=noise) if len(irs.frames) + 1 in numbers else frame, *place)
 
     irs.put, irs.round_trip_s = put_noise, 0
     return irs

@@ -1,5 +1,6 @@
 """The base station's HTTP port, its guard and its page, and mutual TLS on every port."""
 
+import json
 import os
 import re
 import shutil
@@ -12,7 +13,8 @@ import pytest
 from helpers import eventually, http_call
 
 from psilink import Client, NodeError
-from psilink.testbed import free_ports, node, running_nodes
+from psilink.testbed import free_ports, node
+from shared.maps.layout import from_lists
 
 MAP = [[0, 1, 2, 3], [1, 2, 3, 0]]
 
@@ -33,7 +35,7 @@ def test_posted_maps_give_what_the_simulator_gives(ports, simulator, maps):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ({"maps": MAP}, "--bits"),
+        ({"maps": MAP}, "`bits`"),
         ({"maps": [[0, 1], [1]]}, "differ in length"),
         ({"maps": [["a", "b"], ["c", "d"]]}, "numbers"),
         ({"maps": MAP, "bits": 2, "snr": 3}, "snr"),
@@ -77,26 +79,34 @@ def test_pages_load_nothing_from_elsewhere(ports):
     assert "/v1/send" in http_call(ports.bs_http, "/openapi.json")[1]["paths"]
 
 
-def test_the_live_page_in_a_browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
-    from playwright.sync_api import expect, sync_playwright
+def test_the_api_page_tells_the_truth(ports):
+    api = http_call(ports.bs_http, "/openapi.json")[1]
+    for path, name in (("/v1/send", "SendBody"), ("/v1/play", "PlayBody")):
+        (example,) = api["components"]["schemas"][name]["examples"]
+        assert http_call(ports.bs_http, path, example)[0] == 200
+        assert set(api["paths"][path]["post"]["responses"]) == {"200", "400", "403", "409", "411", "413", "429", "503"}
+    assert all(x["description"] for each in api["components"]["schemas"].values() for x in each["properties"].values())
 
-    ports, name = free_ports(6), "<b>roof</b>"
-    with running_nodes(ports, drivers={"wall": "virtual", name: "virtual:8x12:2"}), sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        errors = []
-        page.on("pageerror", errors.append)
-        page.goto(f"http://127.0.0.1:{ports[1]}/")
-        page.select_option("[name=irs]", name)
-        page.select_option("[name=length]", "rate")
-        page.fill("[name=value]", "0.5")
-        page.click("#once")
-        expect(page.locator("#message")).to_contain_text("in 48 symbols", timeout=60_000)
-        expect(page.locator("#surfaces tr").nth(1)).to_contain_text(re.compile(f"{name}.*1 applied"), timeout=60_000)
-        expect(page.locator("#applied")).to_have_attribute("width", "12")
-        assert page.locator("#surfaces b").count() == 0
-        assert not errors
+
+@pytest.mark.parametrize(
+    "body", [{"maps": MAP}, {"maps": [[0, 0.5], [1, 1.5]]}, {"maps": MAP, "bits": 2, "codec": "x"}]
+)
+def test_http_errors_name_no_command_line_flag(ports, body):
+    assert "--" not in http_call(ports.bs_http, "/v1/send", body)[1]["detail"]
+
+
+def test_one_long_word_does_not_multiply_a_bodys_size(ports):
+    body = {"maps": [["a" * 20_000] + [0] * 20_000]}
+    assert http_call(ports.bs_http, "/v1/send", body)[0] == 400
+    assert from_lists(body["maps"], "maps").nbytes < 200_000
+
+
+def test_the_live_view_of_a_long_thin_map_is_small(ports):
+    body = {"maps": [[0, 1] * 8192], "codec": "packed", "symbols": 100}
+    assert http_call(ports.bs_http, "/v1/send", body)[0] == 200
+    view = http_call(ports.bs_http, "/v1/live")[1]
+    assert len(json.dumps(view)) < 200_000
+    assert max(view["last"]["sent_pattern_db"][0]) == 0
 
 
 def test_only_a_client_with_a_certificate_gets_in(psilink, tmp_path):

@@ -226,3 +226,21 @@ def test_convert_says_how_it_read_the_file(psilink):
     Path("in.csv").write_text(DEGREES)
     assert psilink("convert in.csv out.json").stderr == "in.csv: 1 map, 4x6 2-bit, read as degrees\n"
     assert json.loads(Path("out.json").read_text()) == {"bits": 2, "states": [ONE.tolist()]}
+
+
+def test_what_follows_an_array_in_an_npz_file_is_not_unpacked(tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("a.npy", "w") as member,
+    ):
+        np.save(member, np.asfortranarray(RADIANS))
+        member.write(bytes(2**24))
+    capped = f"ulimit -f 1000; {sys.executable} -m psilink convert a.npz out.npy"
+    assert subprocess.run(capped, shell=True, cwd=tmp_path).returncode == 0
+    assert (np.load(tmp_path / "out.npy") == STATES).all()
+
+
+def test_the_longest_file_name_is_written_and_a_longer_one_refused(psilink):
+    np.save("a.npy", RADIANS)
+    assert psilink("convert a.npy", "b" * 251 + ".npy").returncode == 0
+    assert "too long" in psilink("convert a.npy", "b" * 252 + ".npy").error

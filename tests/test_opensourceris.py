@@ -109,3 +109,27 @@ def test_through_the_nodes(board, psilink, ports):
             board.plug()
         client.send(1 - LEFT_HALF, **exact)
         assert board.pattern == "00FF" * 16
+
+
+def test_endless_garbage_with_no_newline_is_a_fault(board, driver):
+    driver.apply(LEFT_HALF)
+    board.mute, stop = True, threading.Event()
+
+    def babble():
+        for _ in range(3000):
+            if not stop.wait(0.01):
+                os.write(board._ours, b"x" * 8)
+
+    (babbler := threading.Thread(target=babble)).start()
+    with pytest.raises(OSError, match="no #OK"):
+        driver.apply(1 - LEFT_HALF)
+    assert babbler.is_alive()
+    stop.set()
+    babbler.join()
+
+
+def test_a_second_ok_for_the_map_before_does_not_confirm_the_next(board, driver):
+    driver.apply(LEFT_HALF)
+    board._answer = lambda command, answer=board._answer: b"#OK\n" if command.startswith("!0x") else answer(command)
+    with pytest.raises(OSError, match="no #0x00FF"):
+        driver.apply(1 - LEFT_HALF)

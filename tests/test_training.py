@@ -122,3 +122,20 @@ def test_a_damaged_bundle_is_refused(tmp_path, damage, cause):
     damage(folder)
     with pytest.raises(InputError, match=cause):
         Catalog([folder])
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "cause"),
+    [
+        ("packed", {"decoders": [{"file": "decoder.onnx", "min_symbols": 500}]}, "min_symbols"),
+        ("packed", {"scope": {"max_rate": 0}}, "max_rate"),
+        ("packed", {"scope": {"shape": [0, 4]}}, "elements"),
+        ("packed", {"decoders": [{"file": "designs.npz"}]}, "cannot be loaded"),
+        ("beam", {"config": {"tiers": []}}, "does not describe"),
+        ("prompt-4x4", {"scope": {}}, "more than its model can carry"),
+    ],
+)
+def test_a_manifest_that_makes_no_sense_is_refused(psilink, tmp_path, model, changes, cause):
+    edit_manifest(shutil.copytree(SHIPPED_MODELS / model, tmp_path / "model"), **changes)
+    np.save("a.npy", np.eye(4, dtype=np.uint8))
+    assert cause in psilink("simulate a.npy --model model --symbols 8").error

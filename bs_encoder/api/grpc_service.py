@@ -11,6 +11,7 @@ from bs_encoder.pipeline import Request
 from bs_encoder.scheduler import Scheduler
 from shared.errors import InputError
 from shared.link.outcomes import SCORED_OUTCOMES, Outcome, Overloaded
+from shared.serving.node import Node
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.serving.rpc import base_station_pb2_grpc
 from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_maps, read_options, reply_message
@@ -35,8 +36,8 @@ def _as_status(context: grpc.ServicerContext) -> Iterator[None]:
 
 
 class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: Scheduler, node: Node) -> None:
+        self._scheduler, self._node = scheduler, node
 
     def Send(self, request: pb.SendRequest, context: grpc.ServicerContext) -> pb.SendReply:
         with _as_status(context):
@@ -45,7 +46,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
     def SendStream(
         self, request_iterator: Iterator[pb.SendRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.SendReply]:
-        with _as_status(context):
+        with self._node.open_stream(context), _as_status(context):
             for request in self._read_ahead(request_iterator, context):
                 reply = self._answer(request, context)
                 yield reply

@@ -1,29 +1,36 @@
 """The base station's HTTP routes: maps as JSON."""
 
+import asyncio
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.telemetry import TelemetryConfig
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, Field, create_model
 
+from bs_encoder.api.http_errors import SEND_ERRORS, explain_errors
 from bs_encoder.api.live_page import add_live_page
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import Scheduler
-from shared.arrays import States
 from shared.delivery import check_request_size, describe_failure
-from shared.errors import InputError
-from shared.link.outcomes import NotApplied, Outcome, Overloaded
-from shared.maps.interpret import Reading, interpret
+from shared.link.outcomes import NotApplied
+from shared.maps.interpret import Maps, Reading, interpret
 from shared.maps.layout import from_lists
-from shared.maps.scenarios import generate
+from shared.maps.scenarios import SCENARIOS, generate
+from shared.maps.units import Unit
 from shared.options import OPTION_FIELDS, SendOptions
-from shared.serving.node import NO_TELEMETRY
 from shared.surface import Surface
 
 PLAY_SURFACE = Surface(16, 16, 4)
+SEND_EXAMPLE = {"maps": [[0, 1, 2, 3], [1, 2, 3, 0]], "bits": 2, "snr_db": 15}
+# FastAPI would otherwise export to whatever collector the OTEL_* variables name.
+NO_TELEMETRY: TelemetryConfig = {"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
 
 
 _OPTIONS: dict[str, Any] = {
@@ -38,85 +45,78 @@ class Settings(create_model("Options", **_OPTIONS), extra="forbid"):  # type: ig
 
 
 class SendBody(Settings):
-    model_config = {  # noqa: RUF012
-        "json_schema_extra": {"examples": [{"maps": [[0, 1, 2, 3], [1, 2, 3, 0]], "bits": 2, "snr_db": 15}]}
-    }
+    model_config = {"json_schema_extra": {"examples": [SEND_EXAMPLE]}}  # noqa: RUF012
 
     maps: list[Any] = Field(description="One map as a list of rows, or a list of such maps.")
-    bits: int | None = None
+    bits: int | None = Field(None, description="Bits per element, 1 to 8. States other than 0 and 1 need it.")
     unit: str | None = Field(None, description="state, rad, deg, pi, turn or phasor; inferred if that is safe.")
-    first_index: int = Field(0, ge=0, lt=2**63)
+    first_index: int = Field(0, ge=0, lt=2**63, description="With a seed, map i meets the draw of first_index + i.")
 
 
 class PlayBody(Settings):
-    scenario: str = "multipath"
+    model_config = {"json_schema_extra": {"examples": [{"scenario": "multipath", "snr_db": 15}]}}  # noqa: RUF012
+
+    scenario: str = Field("multipath", description=f"The kind of map to generate: {', '.join(SCENARIOS)}.")
 
 
 class SendResult(BaseModel, extra="allow"):
-    """Beside these, the fields of `psilink send --json`."""
+    """Beside these, it has the other fields of the command line's JSON summary."""
 
     states: list[Any] = Field(description="What the surface took, nested as `maps` was.")
-    symbols: float
-    gain_loss_db: float
-    nmse_db: float | None
+    symbols: float = Field(description="The mean per map, with every frame and the cost of its choice.")
+    gain_loss_db: float = Field(description="The power lost against the requested maps.")
+    nmse_db: float | None = Field(description="The error in raw phases; null if every map is all zeros.")
+    target_missed_maps: int = Field(description="How many maps could not be brought within the loss target.")
 
 
 def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
     app: FastAPI = FastAPIOffline(  # its docs page is served from the package, not from a CDN
         title="psilink base station",
+        description="Sends phase maps to a reflecting surface. Also: /healthz, /readyz, /status and /metrics.",
         version="1",
         redoc_url=None,
         telemetry=NO_TELEMETRY,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    _explain_errors(app)
+    explain_errors(app)
+    # The scheduler bounds each surface's requests. A bounded pool would let some surfaces' queues starve the others.
+    threads = CapacityLimiter(math.inf)
 
-    def send_states(states: States, surface: Surface, options: SendOptions, first_index: int = 0) -> dict[str, Any]:
-        check_request_size(len(states), surface)
-        delivery = scheduler.deliver(scheduler.accept(states, surface, options, first_index))
+    async def while_connected(request: Request, work: Callable[[Callable[[], bool]], dict[str, Any]]) -> JSONResponse:
+        """Runs `work` in a thread, and tells it whether the client is still there."""
+        gone = asyncio.ensure_future(request.receive())  # the body has been read, so only a disconnection can follow
+        try:
+            return JSONResponse(await to_thread.run_sync(work, lambda: not gone.done(), limiter=threads))
+        finally:
+            gone.cancel()
+
+    def deliver(maps: Maps, options: SendOptions, first_index: int, is_wanted: Callable[[], bool]) -> dict[str, Any]:
+        check_request_size(len(maps.states), maps.surface)
+        delivery = scheduler.deliver(scheduler.accept(maps.states, maps.surface, options, first_index), is_wanted)
         if failure := delivery.failure:
-            detail = describe_failure(failure, len(delivery.receipts), len(states))
+            detail = describe_failure(failure, len(delivery.receipts), len(maps.states))
             raise NotApplied(failure.outcome, detail, failure.surface_moved)
         return delivery.summary() | {"states": delivery.states.tolist()}
 
-    @app.post("/v1/send", response_model=SendResult)
-    def send(body: SendBody) -> JSONResponse:
+    @app.post("/v1/send", response_model=SendResult, responses=SEND_ERRORS)
+    async def send(body: SendBody, request: Request) -> JSONResponse:
         """Deliver maps to the surface, in order."""
-        values = from_lists(body.maps, "maps")
-        maps = interpret(values, Reading(body.bits, body.unit))
-        result = send_states(maps.states, maps.surface, body.options(), body.first_index)
-        return JSONResponse(result | {"states": result["states"][0]} if values.ndim == 2 else result)
 
-    @app.post("/v1/play", response_model=SendResult)
-    def play(body: PlayBody) -> JSONResponse:
+        def work(is_wanted: Callable[[], bool]) -> dict[str, Any]:
+            values = from_lists(body.maps, "maps")
+            result = deliver(
+                interpret(values, Reading(body.bits, body.unit)), body.options(), body.first_index, is_wanted
+            )
+            return result | {"states": result["states"][0]} if values.ndim == 2 else result
+
+        return await while_connected(request, work)
+
+    @app.post("/v1/play", response_model=SendResult, responses=SEND_ERRORS)
+    async def play(body: PlayBody, request: Request) -> JSONResponse:
         """Generate one map of a scenario, and deliver it."""
         surface = scheduler.route(body.irs).connection.surface or PLAY_SURFACE
-        return JSONResponse(
-            send_states(generate(body.scenario, 1, surface, np.random.default_rng()), surface, body.options())
-        )
+        maps = Maps(generate(body.scenario, 1, surface, np.random.default_rng()), surface, Unit.STATE)
+        return await while_connected(request, partial(deliver, maps, body.options(), 0))
 
     add_live_page(app, scheduler, monitor)
     return app
-
-
-def _explain_errors(app: FastAPI) -> None:
-    @app.exception_handler(InputError)
-    def bad_input(request: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": ascii(str(error))[1:-1][:1000]}, 400)
-
-    @app.exception_handler(RequestValidationError)
-    def bad_body(request: Request, error: RequestValidationError) -> JSONResponse:
-        fault = error.errors()[0]
-        hint = " (send it as application/json)" * isinstance(fault.get("input"), bytes)
-        return bad_input(request, InputError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}{hint}"))
-
-    @app.exception_handler(Overloaded)
-    def overloaded(request: Request, error: Overloaded) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 429)
-
-    @app.exception_handler(NotApplied)
-    def not_applied(request: Request, error: NotApplied) -> JSONResponse:
-        return JSONResponse(
-            {"detail": str(error), "outcome": error.outcome, "surface_moved": error.surface_moved},
-            409 if error.outcome == Outcome.OVERTAKEN else 503,
-        )

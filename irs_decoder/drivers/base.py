@@ -15,6 +15,7 @@ class SurfaceDriver(ABC):
         """Set the surface to one map [H, W], and return only once it has it.
 
         Raise OSError if that cannot be confirmed. The sender is told, and the next map is tried afresh.
+        All calls come from one thread, and each has the time of --driver-budget-ms.
         """
 
     def close(self) -> None:  # noqa: B027 (most drivers hold nothing)

@@ -1,7 +1,7 @@
 """The OpenSourceRIS board (16x16, 1 bit), on its USB serial port."""
 
-import termios
 import time
+from contextlib import suppress
 
 import serial
 
@@ -11,6 +11,7 @@ from shared.maps import hex_patterns
 
 BAUD = 115_200
 REPLY_TIMEOUT_S = 0.5  # a pattern takes 6 ms on the wire
+READ_TIMEOUT_S = 0.02
 
 
 class OpenSourceRis(SurfaceDriver):
@@ -23,16 +24,13 @@ class OpenSourceRis(SurfaceDriver):
         self._port: serial.Serial | None = None
 
     def apply(self, states: States) -> None:
+        """An #OK does not say which pattern it answers, so the pattern is read back too."""
+        command = hex_patterns.to_command(states)
         try:
-            if self._port is None:
-                self._port = serial.Serial(
-                    self._path, BAUD, timeout=REPLY_TIMEOUT_S, write_timeout=REPLY_TIMEOUT_S, exclusive=True
-                )
-                # The newline ends any half-sent command. Once the query is answered, no late #OK of an
-                # earlier pattern can pass for the next one's.
-                self._ask(self._port, "\n?Pattern\n", b"#0X")
-            self._ask(self._port, hex_patterns.to_command(states), b"#OK")
-        except (OSError, termios.error) as error:
+            port = self._port or self._open()
+            _ask(port, command, "#OK")
+            _ask(port, "?Pattern\n", f"#{command[1:-1]}")
+        except Exception as error:  # pyserial passes on each system's own errors
             self.close()
             raise OSError(f"OpenSourceRIS on {self._path}: {error}") from None
 
@@ -41,12 +39,22 @@ class OpenSourceRis(SurfaceDriver):
         if port:
             port.close()
 
-    @staticmethod
-    def _ask(port: serial.Serial, command: str, reply: bytes) -> None:
-        """The firmware says nothing to a command that it does not take."""
-        port.reset_input_buffer()
-        port.write(command.encode())
-        deadline = time.monotonic() + REPLY_TIMEOUT_S
-        while not port.readline().startswith(reply):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"no {reply.decode()} within {REPLY_TIMEOUT_S} s")
+    def _open(self) -> serial.Serial:
+        port = self._port = serial.Serial(
+            self._path, BAUD, timeout=READ_TIMEOUT_S, write_timeout=REPLY_TIMEOUT_S, exclusive=True
+        )
+        with suppress(AttributeError, NotImplementedError, ValueError):  # only Linux has it, on some ports
+            port.set_low_latency_mode(True)  # else the board's USB chip holds each reply for 16 ms
+        _ask(port, "\n?Pattern\n", "#0X")  # the newline ends any half-sent command
+        return port
+
+
+def _ask(port: serial.Serial, command: str, reply: str) -> None:
+    """Wait for a line that starts with `reply`. The firmware says nothing to a command that it does not take."""
+    port.reset_input_buffer()
+    port.write(command.encode())
+    deadline, heard = time.monotonic() + REPLY_TIMEOUT_S, b"\n"
+    while b"\n" not in heard.upper().partition(f"\n{reply}".upper().encode())[2]:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"no {reply} within {REPLY_TIMEOUT_S} s")
+        heard = heard[-200:] + port.read(port.in_waiting or 1)

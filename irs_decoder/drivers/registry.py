@@ -1,7 +1,6 @@
 """A driver from the words after --surface."""
 
 from irs_decoder.drivers.base import SurfaceDriver
-from irs_decoder.drivers.opensourceris import OpenSourceRis
 from irs_decoder.drivers.virtual import VirtualSurface
 from shared.errors import InputError
 from shared.plugins import load_object
@@ -17,6 +16,8 @@ def make_driver(words: str) -> SurfaceDriver:
     if kind == "virtual" and second.isdecimal():
         return VirtualSurface(Surface(*parse_shape(first), int(second)))
     if kind == "opensourceris" and rest:
+        from irs_decoder.drivers.opensourceris import OpenSourceRis
+
         return OpenSourceRis(rest)
     if kind in ("virtual", "opensourceris") or not rest:
         raise InputError(f"a surface is virtual, virtual:HxW:BITS, opensourceris:PORT or module:Class, not {words!r}")

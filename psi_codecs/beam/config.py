@@ -1,6 +1,8 @@
 """The beam codec's settings, as a bundle's manifest stores them."""
 
-from pydantic import BaseModel
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
 
 MAX_BEAMS = 16
 FAILURE_SHARE = 0.6  # a frame has failed if it delivers less of the gain that its beams would on a perfect link
@@ -10,13 +12,14 @@ class Tier(BaseModel, frozen=True):
     """The decoder's effort for frames of `min_symbols` and more. Each tier is one ONNX graph."""
 
     min_symbols: int
-    beams: int
+    beams: int = Field(ge=1, le=MAX_BEAMS)
     # One entry for each Gauss-Newton step: one after each new beam, then any further ones. A step's
     # linear solve sums 2^entry terms of a Neumann series.
     doublings: tuple[int, ...]
     series_step: float | None  # none: the largest that is sure to converge, which costs five operators
     model_error: float  # the power of beams not found yet, which limits the trust in any one symbol
-    emphasis: float = 1.0  # amplitudes are sent to this power; below 1, weak beams are easier to find
+    # Amplitudes are sent to this power. Below 1, weak beams are easier to find.
+    emphasis: float = Field(default=1.0, gt=0, le=2)
 
     @property
     def finds_curvature(self) -> bool:
@@ -39,6 +42,13 @@ class BeamConfig(BaseModel, frozen=True):
     gate_width: int = 16
     confidence_width: int = 32
     forecasts_failure: bool = False  # the encoder of a bundle from release 0.1.0 does not
+
+    @model_validator(mode="after")
+    def _has_a_tier_for_every_length(self) -> Self:
+        firsts = [tier.min_symbols for tier in self.tiers]
+        if firsts[:1] != [1] or firsts != sorted(set(firsts)):
+            raise ValueError("the tiers' min_symbols must rise from 1")
+        return self
 
     def tier_index(self, symbols: int) -> int:
         return sum(tier.min_symbols <= symbols for tier in self.tiers) - 1

@@ -10,6 +10,7 @@ dimensions at once.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,42 +60,66 @@ class Search(NamedTuple):
     points: Floats  # [A * B, axes]: each wave's coefficients
 
 
-def _search(axes: list[Floats], terms: Floats, offset_rad: Floats | float) -> Search:
-    """`axes` are the evenly spaced values of each coefficient, and `terms` [axes, n] what they multiply."""
-    # The columns take a run of each axis, until they are about as many as the rows that step between runs.
-    room, row_axes, column_axes = math.sqrt(math.prod(map(len, axes))), [], []
-    for axis in map(np.sort, axes):
-        run = math.ceil(len(axis) / max(round(len(axis) / room), 1))
-        room = max(room / run, 1)
-        row_axes.append(axis[::run].astype(np.float32))
-        column_axes.append((axis[:run] - axis[0]).astype(np.float32))
-    row_points, column_points = (
-        np.stack(np.meshgrid(*each, indexing="ij"), axis=-1).reshape(-1, len(axes)) for each in (row_axes, column_axes)
-    )
-    rows, columns = phasors(-row_points @ terms - offset_rad), phasors(-column_points @ terms)
-    return Search(
-        direct=rows.real.repeat(2, axis=1),
-        crossed=(rows.imag * np.complex64(-1 + 1j)).view(np.float32),
-        columns=np.stack([part.view(np.float32).T for part in (columns.conj(), 1j * columns.conj())]),
-        points=(row_points[:, None] + column_points).reshape(-1, len(axes)),
-    )
+class Grid(NamedTuple):
+    """Evenly spaced coefficients, each the sum of a row's [A, axes] and a column's [B, axes]."""
+
+    row_points: Floats
+    column_points: Floats
+    points: Floats  # [A * B, axes]
+
+    @classmethod
+    def of(cls, axes: list[Floats]) -> "Grid":
+        # The columns take a run of each axis, until they are about as many as the rows that step between runs.
+        room, row_axes, column_axes = math.sqrt(math.prod(map(len, axes))), [], []
+        for axis in map(np.sort, axes):
+            run = math.ceil(len(axis) / max(round(len(axis) / room), 1))
+            room = max(room / run, 1)
+            row_axes.append(axis[::run].astype(np.float32))
+            column_axes.append((axis[:run] - axis[0]).astype(np.float32))
+        rows, columns = (
+            np.stack(np.meshgrid(*x, indexing="ij"), axis=-1).reshape(-1, len(axes)) for x in (row_axes, column_axes)
+        )
+        return cls(rows, columns, (rows[:, None] + columns).reshape(-1, len(axes)))
+
+    def search(self, terms: Floats, offset_rad: Floats | float) -> Search:
+        """`terms` [axes, n] are what the coefficients multiply."""
+        rows, columns = phasors(-self.row_points @ terms - offset_rad), phasors(-self.column_points @ terms)
+        return Search(
+            direct=rows.real.repeat(2, axis=1),
+            crossed=(rows.imag * np.complex64(-1 + 1j)).view(np.float32),
+            columns=np.stack([part.view(np.float32).T for part in (columns.conj(), 1j * columns.conj())]),
+            points=self.points,
+        )
+
+
+class _ShapeTables:
+    """The large tables, which frames of every length share."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        aperture = aperture_of(shape)
+        self.fine, self.coarse = (Grid.of(aperture.slope_grid(oversampling)) for oversampling in (4, 2))
+        reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
+        self.curvatures = Grid.of([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches])
+        quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), aperture.elements)
+        self.surface_terms = np.vstack([np.tile(aperture.basis, 2), quadrature])
+
+
+_shape_tables = lru_cache(maxsize=1)(_ShapeTables)
 
 
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
-    aperture = aperture_of(shape)
-    terms = np.vstack([aperture.basis[:3, sampling_order(*shape)], CURVATURE_SEQUENCES])[:, :samples]
+    of_shape = _shape_tables(shape)
+    terms = np.vstack([aperture_of(shape).basis[:3, sampling_order(*shape)], CURVATURE_SEQUENCES])[:, :samples]
     scrambling = SCRAMBLING_RAD[:samples]
-    oversampling = 4 if 2 * samples < FINE_GRID_BELOW_SYMBOLS else 2
-    beams = _search(aperture.slope_grid(oversampling), terms[1:3], 0.0)
-    reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
-    curvatures = _search([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches], terms[3:6], scrambling)
+    beams = (of_shape.fine if 2 * samples < FINE_GRID_BELOW_SYMBOLS else of_shape.coarse).search(terms[1:3], 0.0)
+    curvatures = of_shape.curvatures.search(terms[3:6], scrambling)
     quadrature = np.tile([0, -math.pi / 2], samples)  # Q = cos(phase - pi/2)
     tables = {
         # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
         "sample_terms": np.vstack([terms.repeat(2, axis=1), quadrature, scrambling.repeat(2)]),
         # The ten terms at every element, and again with the phase that turns cosine into sine: [11, 2M].
-        "surface_terms": _surface_terms(shape),
+        "surface_terms": of_shape.surface_terms,
         **{f"beam_{name}": table for name, table in beams._asdict().items()},
         # A curvature is searched for by its three quadratic terms; the cubic ones are small enough to refine.
         **{f"curvature_{name}": table for name, table in curvatures._asdict().items()},
@@ -102,9 +127,3 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     }
     floats = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
     return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}
-
-
-def _surface_terms(shape: tuple[int, int]) -> Floats:
-    basis = aperture_of(shape).basis
-    quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), basis.shape[1])
-    return np.vstack([np.tile(basis, 2), quadrature])

@@ -13,6 +13,8 @@ from shared.errors import InputError
 from shared.link.frames import Frame, StreamSettings
 from shared.surface import Surface
 
+MAX_ENTROPY_CODED_WORK = 5000  # in elements: beyond it, the shortest corrections would miss a 20 ms deadline
+
 
 class PacketCodec(Codec):
     name = label = PACKET_CODEC
@@ -26,7 +28,9 @@ class PacketCodec(Codec):
         return 1 + settings.surface.elements / 4000
 
     def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
-        return _Packets(compress(states, settings.surface, settings.max_loss_db))
+        surface = settings.surface
+        is_slow = surface.elements * (1 + surface.levels / 128) > MAX_ENTROPY_CODED_WORK
+        return _Packets(compress(states, surface, settings.max_loss_db, deflated=is_slow))
 
     def decode_frame(self, frame: Frame, state: Any = None) -> Decoded:
         content = np.packbits(frame.received).tobytes()

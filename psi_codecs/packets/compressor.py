@@ -8,6 +8,7 @@ import numpy as np
 from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Beams, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
 from psi_codecs.packets.corrections import encode_corrections
+from psi_codecs.packets.deflated import deflate_corrections
 from psi_codecs.packets.format import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
@@ -19,8 +20,11 @@ CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogra
 LEAST_CORRECTION_BITS = 8
 
 
-def compress(states: States, surface: Surface, max_loss_db: float | None) -> list[bytes]:
-    """One packet for each map [N, H, W], within `max_loss_db` of it or, for None, exact."""
+def compress(states: States, surface: Surface, max_loss_db: float | None, deflated: bool = False) -> list[bytes]:
+    """One packet for each map [N, H, W], within `max_loss_db` of it or, for None, exact.
+
+    With `deflated`, any corrections are those of deflated.py.
+    """
     search = _Search(states, surface, 1.0 if max_loss_db is None else 10 ** (-max_loss_db / 10))
     empty = Fit.empty(states, surface)
     flat, curved = empty.with_another_beam(), empty.with_curvature().with_another_beam()
@@ -28,7 +32,7 @@ def compress(states: States, surface: Surface, max_loss_db: float | None) -> lis
     search.try_raw()
     search.try_beams(curved[is_curved], np.flatnonzero(is_curved))
     search.try_beams(flat, np.arange(len(states)))
-    search.try_corrections()
+    search.try_corrections(deflated)
     return [write_packet(surface, search.bodies[index]) for index in range(len(states))]
 
 
@@ -73,12 +77,13 @@ class _Search:
             going = (self._bits[indices] > shortest_next) & ((idle < PATIENCE) | within_reach)
             fit, indices, idle = fit[going], indices[going], idle[going]
 
-    def try_corrections(self) -> None:
+    def try_corrections(self, deflated: bool) -> None:
         for index, predictor in self._predictors():
             field = predictor.format.field(predictor.numbers[None])[0]
             states = self._corrected(index, nearest_states(field, self._surface))
-            corrections = encode_corrections(states, field, self._surface)
-            if beam_body_bits(predictor.format, corrections.number.bit_length()) < self._bits[index]:
+            corrections = (deflate_corrections if deflated else encode_corrections)(states, field, self._surface)
+            bits = 8 * len(corrections) if isinstance(corrections, bytes) else corrections.number.bit_length()
+            if beam_body_bits(predictor.format, bits) < self._bits[index]:
                 self.bodies[index] = BeamBody(predictor.format, predictor.numbers, corrections)
 
     def _meeting(self, indices: Integers, made: States) -> Integers:

@@ -14,11 +14,12 @@ import numpy as np
 
 from psi_codecs.packets.beam_list import BeamFormat, from_bits, to_bits
 from psi_codecs.packets.corrections import Corrections, decode_corrections
+from psi_codecs.packets.deflated import inflate_corrections
 from shared.arrays import Integers, States
 from shared.errors import InputError
 from shared.surface import MAX_ELEMENTS, Surface
 
-VERSION = 1
+VERSION = 2  # the newest. Only a packet with deflated corrections has it, and all others have version 1
 MAX_BEAMS = 16
 CHECKSUM_BYTES = 2
 MAX_PACKET_BYTES = MAX_ELEMENTS + 16
@@ -38,7 +39,7 @@ class RawBody:
 class BeamBody:
     format: BeamFormat
     numbers: Integers  # [len(format.widths)]
-    corrections: Corrections | None = None
+    corrections: Corrections | bytes | None = None  # bytes: deflated
 
 
 def raw_body_bits(surface: Surface, kept_bits: int) -> int:
@@ -55,11 +56,11 @@ def _length_width(surface: Surface) -> int:
     return (surface.elements * surface.bits // 8).bit_length()
 
 
-def _header(surface: Surface) -> Fields:
+def _header(surface: Surface, version: int) -> Fields:
     rows, cols = surface.shape
     is_usual = rows == cols and rows.bit_count() == 1
     shape = [(0, 1), (rows.bit_length() - 1, 3)] if is_usual else [(1, 1), (rows - 1, 14), (cols - 1, 14)]
-    return [(VERSION, 3), (surface.bits - 1, 3), *shape]
+    return [(version, 3), (surface.bits - 1, 3), *shape]
 
 
 def _joined(bits: States) -> tuple[int, int]:
@@ -71,7 +72,7 @@ def _checksum(content: bytes) -> bytes:
 
 
 def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
-    fields = _header(surface)
+    fields = _header(surface, 2 if isinstance(body, BeamBody) and isinstance(body.corrections, bytes) else 1)
     if isinstance(body, RawBody):
         digits = to_bits(body.digits[:, None], [body.kept_bits])
         fields += [(0, 1), (body.kept_bits - 1, 3), _joined(digits)]
@@ -83,7 +84,9 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
             (corrections is not None, 1),
             *zip(body.numbers.tolist(), beams.widths, strict=True),
         ]
-        if corrections:
+        if isinstance(corrections, bytes):
+            fields += [(len(corrections), _length_width(surface)), (int.from_bytes(corrections), 8 * len(corrections))]
+        elif corrections:
             # The number's highest bits fill the rest of the last byte, and the others follow it.
             spare = -(sum(width for _, width in fields) + 7 + _length_width(surface)) % 8
             length = (max(corrections.number.bit_length() - spare, 0) + 7) // 8
@@ -127,12 +130,12 @@ class Packet:
     def parse(cls, data: bytes) -> "Packet":
         """The packet at the start of `data`, checked but not yet decoded."""
         reader = _Reader(data)
-        if (version := reader.number(3)) != VERSION:
-            raise InputError(f"it has version {version}, and this release reads version {VERSION}")
+        if (version := reader.number(3)) not in range(1, VERSION + 1):
+            raise InputError(f"it has version {version}, and this release reads versions 1 to {VERSION}")
         bits = reader.number(3) + 1
         rows, cols = (reader.number(14) + 1, reader.number(14) + 1) if reader.number(1) else [1 << reader.number(3)] * 2
         surface = Surface(rows, cols, bits)
-        body = _read_beams(reader, surface) if reader.number(1) else _read_raw(reader, surface)
+        body = _read_beams(reader, surface, version) if reader.number(1) else _read_raw(reader, surface)
         reader.number(-reader.position % 8)
         end = reader.position // 8
         if reader.number(8 * CHECKSUM_BYTES).to_bytes(CHECKSUM_BYTES) != _checksum(data[:end]):
@@ -144,6 +147,8 @@ class Packet:
         surface, body = self.surface, self.body
         if isinstance(body, RawBody):
             states = (body.digits << (surface.bits - body.kept_bits)).astype(np.uint8)
+        elif isinstance(body.corrections, bytes):
+            states = inflate_corrections(body.corrections, body.format.field(body.numbers[None])[0], surface)
         elif body.corrections:
             states = decode_corrections(body.corrections, body.format.field(body.numbers[None])[0], surface)
         else:
@@ -157,7 +162,7 @@ def _read_raw(reader: _Reader, surface: Surface) -> RawBody:
     return RawBody(kept_bits, reader.digits(surface.elements, kept_bits))
 
 
-def _read_beams(reader: _Reader, surface: Surface) -> BeamBody:
+def _read_beams(reader: _Reader, surface: Surface, version: int) -> BeamBody:
     count, precision, drop, curved, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
     if drop > precision:
         raise InputError("its precision is below the least")
@@ -165,6 +170,9 @@ def _read_beams(reader: _Reader, surface: Surface) -> BeamBody:
     numbers = np.array([reader.number(width) for width in beams.widths])
     if not corrected:
         return BeamBody(beams, numbers)
+    if version == 2:
+        length = reader.number(_length_width(surface))
+        return BeamBody(beams, numbers, reader.number(8 * length).to_bytes(length))
     confidence, floor, length = (reader.number(width) for width in (5, 2, _length_width(surface)))
     return BeamBody(beams, numbers, Corrections(confidence, floor, reader.number(-reader.position % 8 + 8 * length)))
 
@@ -187,7 +195,7 @@ def states_of(packets: Sequence[Packet]) -> States:
     states = np.empty((len(packets), *packets[0].surface.shape), np.uint8)
     lists: dict[BeamFormat, dict[int, Integers]] = defaultdict(dict)
     for row, packet in enumerate(packets):
-        if isinstance(packet.body, BeamBody) and not packet.body.corrections:
+        if isinstance(packet.body, BeamBody) and packet.body.corrections is None:
             lists[packet.body.format][row] = packet.body.numbers
         else:
             states[row] = packet.states()

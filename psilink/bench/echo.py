@@ -5,12 +5,14 @@ import sys
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
+from psilink.parent import stop_with_parent
 from shared.serving.addresses import LOOPBACK, address
 from shared.serving.rpc.transport import new_server
 
 SERVICE = "psilink.bench.Echo"
 
 if __name__ == "__main__":
+    stop_with_parent()
     server = new_server(8)
     handlers: "dict[str, grpc.RpcMethodHandler[bytes, bytes]]" = {
         "Unary": grpc.unary_unary_rpc_method_handler(lambda message, context: message),

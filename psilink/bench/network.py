@@ -65,6 +65,15 @@ def round_trip(connection: IrsConnection, frame: Frame) -> Answer:
     return connection.get()
 
 
+def _check_virtual(client: Client, workload: Workload) -> None:
+    try:
+        client.deliver(workload.one_map(0), workload.surface, workload.options)
+    except InputError as error:
+        raise InputError(
+            str(error).replace("and the request is virtual_only", "so this needs --move-surface")
+        ) from None
+
+
 def time_nodes(
     workload: Workload, connection: IrsConnection, client: Client, count: int
 ) -> tuple[dict[str, Latency], float]:
@@ -95,6 +104,10 @@ def time_nodes(
                 "echo_unary": lambda number: unary(payload),
                 "whole_path": lambda number: client.deliver(workload.one_map(number), surface, options, number),
             }
+            if options.virtual_only:
+                _check_virtual(client, workload)
+            first = workload.one_frame(0)
+            connection.prepare(first.codec_id, first.settings, first.settings.symbols)
             timings = time_together(calls, count // 2)
     many, start = workload.maps.repeat(max(count // len(workload.maps), 1), axis=0), time.perf_counter()
     client.deliver(many, surface, options)

@@ -42,7 +42,9 @@ def run_soak(connection: IrsConnection, models: Sequence[Path], count: int) -> d
         frames += Workload(models, "multipath", surface, packets, 1).frames
     before, outcomes, memory_mib = Counter(connection.status().frames), Counter[str](), []
     for number in range(count):
-        outcomes[round_trip(connection, frames[number % len(frames)]).outcome] += 1
+        frame = frames[number % len(frames)]
+        connection.prepare(frame.codec_id, frame.settings, frame.settings.symbols)
+        outcomes[round_trip(connection, frame).outcome] += 1
         if (number + 1) % max(count // SAMPLES, 1) == 0:
             memory_mib.append(round(connection.status().memory_mib, 1))
     status, half = connection.status(), len(memory_mib) // 2

@@ -63,7 +63,7 @@ def evaluate(
     from psilink.lab.plot import plot_points
     from psilink.picture import check_picture_output
     from shared.choices import choose
-    from shared.files import check_writable
+    from shared.files import NAME_START, check_writable
     from shared.link.channel import LinkModel
     from shared.link.rate import symbols_at_rate
     from shared.scores import Objective
@@ -91,7 +91,8 @@ def evaluate(
     )
 
     with tempfile.TemporaryDirectory() as scratch:
-        store = kept.with_name(f"{kept.name}.partial") if (kept := out or csv or plot) else Path(scratch, "store")
+        kept = out or csv or plot
+        store = kept.with_name(f"{kept.name[:NAME_START]}.partial") if kept else Path(scratch, "store")
         results = summarise(list(itertools.chain(*run_with_progress(trials, store, workers, scheduler))), targets_db)
         if out:
             results.write(out)

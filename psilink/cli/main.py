@@ -8,6 +8,7 @@ import typer
 
 from psilink.cli import bench, demo, evaluate, files, generate, nodes, plot, reproduce, send, train
 from psilink.cli.output import note
+from psilink.parent import stop_with_parent
 from shared.errors import InputError, NodeError
 
 BAD_INPUT = 2
@@ -41,7 +42,10 @@ def main() -> None:
     for library in ("OPENBLAS", "OMP"):  # arrays are small here, and a setting in code reaches only its own thread
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that children are stopped
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, signal.default_int_handler)  # unwind, so that children are stopped
+    stop_with_parent()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], "psilink", standalone_mode=False))
     except typer.TyperException as error:
@@ -50,6 +54,10 @@ def main() -> None:
         _fail(str(error), BAD_INPUT)
     except NodeError as error:
         _fail(str(error), NODE_FAILED)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _fail(f"cannot use {error.filename}: {error.strerror}", BAD_INPUT)
 
 
 def _fail(message: str, status: int) -> None:

@@ -25,7 +25,14 @@ HttpNames = Annotated[
     list[str] | None, Option("--http-name", envvar="PSILINK_HTTP_NAME", help="A host name that HTTP clients may use.")
 ]
 LatencyBudget = Annotated[float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="A frame's deadline at the IRS.")]
-MemoryBudget = Annotated[float, Option(envvar="PSILINK_MEMORY_BUDGET_MIB", help="The IRS's peak resident memory.")]
+MemoryBudget = Annotated[
+    float | None,
+    Option(
+        envvar="PSILINK_MEMORY_BUDGET_MIB",
+        help="The IRS's peak resident memory. Default: 128; 192 beyond 64x64, or with your own models.",
+    ),
+]
+DriverBudget = Annotated[float, Option(envvar="PSILINK_DRIVER_BUDGET_MS", help="The time limit on a driver's write.")]
 SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own module:Class."
 
 
@@ -37,7 +44,8 @@ def irs(
     models: opt.Models = None,
     codecs: opt.OwnCodecs = None,
     latency_budget_ms: LatencyBudget = 20,
-    memory_budget_mib: MemoryBudget = 128,
+    memory_budget_mib: MemoryBudget = None,
+    driver_budget_ms: DriverBudget = 5000,
     tls: opt.TlsFolder = None,
     insecure: Insecure = False,
     http_names: HttpNames = None,
@@ -53,7 +61,7 @@ def irs(
     from irs_decoder.service import serve
     from psi_codecs.registry import Codecs
 
-    budgets, runtime = Budgets(latency_budget_ms, memory_budget_mib), Runtime(memory_budget_mib)
+    budgets, runtime = Budgets(latency_budget_ms, memory_budget_mib, driver_budget_ms), Runtime(memory_budget_mib)
     serve(Codecs(runtime, models or (), codecs or ()), runtime, make_driver(surface), budgets, listening)
 
 
@@ -99,9 +107,10 @@ def up(
     models: opt.Models = None,
     codecs: opt.OwnCodecs = None,
     latency_budget_ms: LatencyBudget = 20,
-    memory_budget_mib: MemoryBudget = 128,
+    memory_budget_mib: MemoryBudget = None,
+    driver_budget_ms: DriverBudget = 5000,
 ) -> None:
-    """Run both nodes on loopback until Ctrl-C."""
+    """Run both nodes on loopback until Ctrl-C. An IRS that stops is started again."""
     from irs_decoder.budgets import Budgets
     from irs_decoder.drivers.registry import make_driver
     from irs_decoder.runtime import Runtime
@@ -114,10 +123,12 @@ def up(
         raise InputError("each --surface needs a name of its own")
     # Bad input is refused here, once, and not by each node.
     Codecs(Runtime(), models or (), codecs or ())
-    Budgets(latency_budget_ms, memory_budget_mib)
+    Budgets(latency_budget_ms, memory_budget_mib, driver_budget_ms)
     for driver in drivers.values():
         make_driver(driver).close()
-    budgets = ["--latency-budget-ms", latency_budget_ms, "--memory-budget-mib", memory_budget_mib]
+    budgets = ["--latency-budget-ms", latency_budget_ms, "--driver-budget-ms", driver_budget_ms]
+    if memory_budget_mib:
+        budgets += ["--memory-budget-mib", memory_budget_mib]
     own = [*model_options(models or ()), *(f"--codec={name}" for name in codecs or ())]
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
@@ -125,8 +136,10 @@ def up(
         note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{LOOPBACK}:{port + 1}/")
         while True:
             time.sleep(0.2)
-            for node in nodes:
-                node.check_running()
+            nodes[0].check_running()
+            for irs_node in nodes[1:]:
+                if (status := irs_node.restart_if_stopped()) is not None:
+                    note(f"the IRS at {irs_node.target} stopped with status {status}, and is started again")
 
 
 def certs(

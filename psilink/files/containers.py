@@ -1,19 +1,18 @@
 """The arrays inside .npy, .npz, .mat and JSON files. Nothing is ever unpickled."""
 
+import io
 import json
 import math
-import shutil
-import tempfile
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shared.errors import InputError
-from shared.maps.batching import batch_size, join
+from shared.maps.batching import BATCH_ELEMENTS, batch_counts, batch_size, join
 from shared.maps.layout import from_lists
 from shared.maps.units import Unit
 from shared.surface import MAX_BITS, MIN_ELEMENTS
@@ -39,21 +38,31 @@ def load_npy(path: Path, var: str | None = None) -> Stored:
 
 def load_npz(path: Path, var: str | None) -> Stored:
     def read(name: str) -> NDArray[Any]:
-        with archive.open(f"{name}.npy") as member, tempfile.NamedTemporaryFile() as unpacked:
-            shutil.copyfileobj(member, unpacked)
-            unpacked.flush()
-            return load_npy(Path(unpacked.name)).values
+        """No more than the header claims is unpacked, whatever follows it."""
+        with archive.open(f"{name}.npy") as member:
+            shape, is_fortran, dtype = _npy_header(member)
+            counts = batch_counts(math.prod(shape), BATCH_ELEMENTS)
+            flat = join(np.frombuffer(member.read(count * dtype.itemsize), dtype, count) for count in counts)
+        return flat.reshape(shape, order="F" if is_fortran else "C")
 
     with zipfile.ZipFile(path) as archive:
         shapes = {}
-        for member in archive.namelist():
-            with archive.open(member) as stream:
-                major, _ = np.lib.format.read_magic(stream)
-                read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-                shape, _, dtype = read_header(stream)
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                shape, _, dtype = _npy_header(member)
             if dtype.kind in "biufc":
-                shapes[member.removesuffix(".npy")] = shape
+                shapes[name.removesuffix(".npy")] = shape
         return _pick(shapes, var, read)
+
+
+def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    major, _ = np.lib.format.read_magic(stream)
+    if major == 1:
+        return np.lib.format.read_array_header_1_0(stream)
+    # A later header states its own length in four bytes, and NumPy would read all of that before refusing it.
+    length = stream.read(4)
+    header = length + stream.read(min(int.from_bytes(length, "little"), 2**16))
+    return np.lib.format.read_array_header_2_0(io.BytesIO(header))
 
 
 def load_mat(path: Path, var: str | None) -> Stored:

@@ -4,6 +4,7 @@ import hashlib
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import closing, contextmanager
@@ -64,7 +65,9 @@ def _leave_ctrl_c_to_the_parent() -> None:
 def _local_pool(workers: int) -> Iterator[Executor]:
     context = multiprocessing.get_context("spawn")
     before = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, context, _leave_ctrl_c_to_the_parent)
+    pool = ProcessPoolExecutor(
+        min(workers, 61) if sys.platform == "win32" else workers, context, _leave_ctrl_c_to_the_parent
+    )
     try:
         yield pool
     except BaseException:  # Ctrl-C or a failed job must not wait for the jobs that are running

@@ -1,5 +1,6 @@
 """The link, as the base station uses it: frames go in, and their answers come out in the same order."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ class Transmission(NamedTuple):
     map_index: int
     attempt: int  # from 1
     min_confidence: float = 0.0
+    expiry_s: float = math.inf  # on `time.perf_counter`
 
 
 class Link(ABC):
@@ -23,6 +25,10 @@ class Link(ABC):
     @abstractmethod
     def window(self) -> int:
         """How many frames may be in flight at present."""
+
+    @abstractmethod
+    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
+        """Open a stream of frames with lengths from that of `settings` to `longest`, and wait until the IRS is set."""
 
     @abstractmethod
     def send(self, transmission: Transmission) -> Frame | None:
@@ -43,10 +49,22 @@ class Link(ABC):
 class IrsPort(Protocol):
     """The way from a simulated link's receiver to an IRS: a gRPC connection, or a call in this process."""
 
-    round_trip_s: float  # less the IRS's own time
+    @property
+    def round_trip_s(self) -> float:
+        """Less the IRS's own time."""
 
-    def put(self, frame: Frame, follows: bool) -> None:
-        """With `follows`, the IRS skips the frame unless it applied the one that was put before."""
+    @property
+    def has_room(self) -> bool:
+        """False while another sender waits for the frames in flight to be answered."""
+
+    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
+        """As `Link.prepare`."""
+
+    def put(self, frame: Frame, follows: bool, expiry_s: float = math.inf) -> None:
+        """With `follows`, the IRS skips the frame unless it applied the one that was put before.
+
+        It is not applied after `expiry_s`, on this process's `time.perf_counter`.
+        """
 
     def get(self) -> Answer:
         """The answer to the oldest frame that has had none."""

@@ -12,6 +12,7 @@ class Outcome(StrEnum):
     DROPPED = "dropped"  # the link lost it, and no feedback said so
     # The IRS decides these.
     LATE = "late"
+    EXPIRED = "expired"  # a live map passed its greatest age, there or at the base station
     OVERTAKEN = "overtaken"  # by a newer frame; or, at the base station, by a newer live map
     REPEATED = "repeated"
     SKIPPED = "skipped"  # it was to follow a frame that was not applied, and is offered again

@@ -10,7 +10,7 @@ from shared.arrays import Floats
 from shared.delivery import StageTimes
 from shared.link.channel import keyed_draw
 from shared.link.feedback import Feedback
-from shared.link.frames import Answer, Frame
+from shared.link.frames import Answer, Frame, StreamSettings
 from shared.link.interface import IrsPort, Link, Transmission
 from shared.options import SendOptions
 from shared.randomness import Purpose, rng_for
@@ -24,7 +24,7 @@ class SimulatedLink(Link):
 
     def __init__(self, irs: IrsPort, options: SendOptions, seed: int, times: StageTimes) -> None:
         self._irs, self._options, self._seed, self._times = irs, options, seed, times
-        self._on_air: deque[tuple[float, Frame, bool]] = deque()  # when it arrives, and whether it follows another
+        self._on_air: deque[tuple[float, Frame, float]] = deque()  # with when it arrives, and when it expires
         self._copies: deque[int] = deque()  # of each frame in flight
         self._service_s = math.inf
 
@@ -33,6 +33,10 @@ class SimulatedLink(Link):
         """From the bandwidth-delay product. A slow surface gets one frame at a time, and so stops at once."""
         round_trip_s = self._irs.round_trip_s + self._options.delay_ms / 1e3
         return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
+
+    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
+        with self._times.measuring("transport_s"):
+            self._irs.prepare(codec_id, settings.for_irs(), longest)
 
     def send(self, transmission: Transmission) -> Frame:
         key, options = (self._seed, transmission.map_index, transmission.attempt), self._options
@@ -47,7 +51,7 @@ class SimulatedLink(Link):
         frame = Frame(transmission.codec_id, settings, *heard, transmission.min_confidence, options.feedback, lost)
         delay_s = copies * options.delay_ms / 1e3
         self._times.link_s += delay_s
-        self._on_air.append((time.perf_counter() + delay_s, frame, bool(self._copies)))
+        self._on_air.append((time.perf_counter() + delay_s, frame, transmission.expiry_s))
         self._copies.append(copies)
         self._hand_over()
         return frame
@@ -77,7 +81,10 @@ class SimulatedLink(Link):
     def _hand_over(self) -> None:
         with self._times.measuring("transport_s"):
             while self._on_air and self._on_air[0][0] <= time.perf_counter():
-                self._irs.put(*self._on_air.popleft()[1:])
+                if (follows := len(self._copies) > len(self._on_air)) and not self._irs.has_room:
+                    return
+                _, frame, expiry_s = self._on_air.popleft()
+                self._irs.put(frame, follows, expiry_s)
 
 
 class DigitalLink(SimulatedLink):

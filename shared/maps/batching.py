@@ -1,7 +1,6 @@
 """Stacks of maps of any length, in bounded memory: a long one lives in a file, and is walked in batches."""
 
 import itertools
-import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -28,17 +27,9 @@ def batch_counts(count: int, size: int) -> Iterator[int]:
 
 
 def batches(stack: NDArray[Value]) -> Iterator[NDArray[Value]]:
-    """A stack [N, ...] in batches [n, ...]. If a file holds it, what has been read leaves memory again."""
-    size, read_bytes = batch_size(max(stack[:1].size, 1)), 0
-    try:
-        for start in range(0, len(stack), size):
-            batch = stack[start : start + size]
-            yield batch
-            if (read_bytes := read_bytes + batch.nbytes) > RESIDENT_BYTES:
-                read_bytes = 0
-                _release(stack)
-    finally:
-        _release(stack)
+    """A stack [N, ...] in batches [n, ...]."""
+    size = batch_size(max(stack[:1].size, 1))
+    return (stack[start : start + size] for start in range(0, len(stack), size))
 
 
 def join(parts: Iterable[NDArray[Value]]) -> NDArray[Value]:
@@ -57,11 +48,3 @@ def join(parts: Iterable[NDArray[Value]]) -> NDArray[Value]:
         file.seek(0)
         flat = np.memmap(file, first.dtype, "r+") if is_long else np.frombuffer(bytearray(file.read()), first.dtype)
     return np.asarray(flat).reshape(-1, *first.shape[1:])
-
-
-def _release(stack: NDArray[np.generic]) -> None:
-    while isinstance(stack.base, np.ndarray):
-        stack = stack.base
-    # Changes to a copy-on-write mapping live in memory alone.
-    if isinstance(stack, np.memmap) and isinstance(stack.base, mmap.mmap) and stack.mode != "c":
-        stack.base.madvise(mmap.MADV_DONTNEED)

@@ -52,7 +52,9 @@ class Maps:
 
 def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> Maps:
     if values.dtype.kind not in "biufc":
-        raise InputError(f"maps must be numbers, not {values.dtype}")
+        raise InputError(
+            f"maps must be numbers, not {'text or other things' if values.dtype == object else values.dtype}"
+        )
     if not values.size:
         raise InputError("there are no maps")
     values, layout = to_stack(values, reading.shape, reading.order, matlab)

@@ -21,11 +21,12 @@ class Order(StrEnum):
 
 
 def from_lists(nested: object, name: str) -> NDArray[Any]:
-    """JSON's nested lists as an array."""
-    try:
-        return np.array(nested)
-    except ValueError:
-        raise InputError(f"the rows of {name} differ in length") from None
+    """JSON's nested lists as an array: of objects, unless all are numbers. NumPy pads every text to the longest."""
+    values = np.array(nested, dtype=object)
+    kinds = set(map(type, values.ravel()))
+    if list in kinds:
+        raise InputError(f"the rows of {name} differ in length")
+    return np.array(nested) if kinds <= {bool, int, float} else values
 
 
 def to_stack(

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, StringConstraints, ValidationError, model_validator
 
 from shared.errors import InputError
 from shared.files import replacing
@@ -23,7 +23,7 @@ FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]  # never a 
 
 class DecoderFile(BaseModel, frozen=True):
     file: FileName
-    min_symbols: int = 1
+    min_symbols: PositiveInt = 1
 
 
 class Scope(BaseModel, frozen=True):
@@ -31,8 +31,13 @@ class Scope(BaseModel, frozen=True):
 
     shape: tuple[int, int] | None = None
     bits: int | None = None
-    symbols: int | None = None
-    max_rate: int = MAX_RATE
+    symbols: PositiveInt | None = None
+    max_rate: int = Field(default=MAX_RATE, ge=1, le=MAX_RATE)
+
+    @model_validator(mode="after")
+    def _is_a_surface(self) -> Self:
+        Surface(*(self.shape or (2, 2)), 1 if self.bits is None else self.bits)
+        return self
 
 
 class Manifest(BaseModel, frozen=True):
@@ -45,6 +50,13 @@ class Manifest(BaseModel, frozen=True):
     sha256: dict[FileName, str]
     command: str
     training: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _decodes_every_length(self) -> Self:
+        firsts = [each.min_symbols for each in self.decoders]
+        if firsts != sorted(set(firsts)) or firsts[0] > (self.scope.symbols or 1):
+            raise ValueError("the decoders' min_symbols must rise from the shortest length")
+        return self
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,16 +4,19 @@ import gc
 import logging
 import signal
 import ssl
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import grpc
 import uvicorn
-from fastapi import FastAPI, Response
-from fastapi.responses import JSONResponse
-from fastapi.telemetry import TelemetryConfig
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
 from shared.serving import tls
 from shared.serving.addresses import address
@@ -21,10 +24,8 @@ from shared.serving.http_guard import HttpGuard
 from shared.serving.rpc.transport import listen, new_server
 
 STOP_GRACE_S = 1.0
+SPARE_CALLS = 32
 LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.25, 1)
-
-# FastAPI would otherwise export to whatever collector the OTEL_* variables name.
-NO_TELEMETRY: TelemetryConfig = {"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
 
 log = logging.getLogger("psilink")
 
@@ -32,12 +33,15 @@ log = logging.getLogger("psilink")
 class Node:
     """A node's two servers. It holds its ports from the start, and is not ready until told so."""
 
-    def __init__(self, service_name: str, listening: tls.Listening, max_calls: int) -> None:
-        self.grpc_server, self.metrics = new_server(max_calls), CollectorRegistry()
+    def __init__(self, service_name: str, listening: tls.Listening, max_streams: int, max_requests: int) -> None:
+        """Each stream and each request holds a thread. Those for health checks and quick calls come on top."""
+        self._max_connections = max_streams + max_requests + SPARE_CALLS
+        self.grpc_server, self.metrics = new_server(self._max_connections), CollectorRegistry()
+        self._max_streams, self._streams = max_streams, threading.Semaphore(max_streams)
         ProcessCollector(registry=self.metrics)
         self._service_name, self._listening = service_name, listening
         self._health = health.HealthServicer()
-        self._problem: str | None = None
+        self.problem: str | None = None
         self.set_problem("starting")
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc_server)
         names = [service_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -53,12 +57,22 @@ class Node:
 
     def set_problem(self, problem: str | None) -> None:
         """Say why the node cannot serve, or None once it can."""
-        self._problem = problem
+        self.problem = problem
         statuses = health_pb2.HealthCheckResponse
         for name in ("", self._service_name):
             self._health.set(name, statuses.NOT_SERVING if problem else statuses.SERVING)
 
-    def run(self, app: FastAPI, status: Callable[[], dict[str, Any]]) -> None:
+    @contextmanager
+    def open_stream(self, context: grpc.ServicerContext) -> Iterator[None]:
+        """Refuses a stream beyond the limit, so that idle ones never take the threads of other calls."""
+        if not self._streams.acquire(blocking=False):
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{self._max_streams} streams are open already")
+        try:
+            yield
+        finally:
+            self._streams.release()
+
+    def run(self, app: Starlette, status: Callable[[], dict[str, Any]]) -> None:
         """Serve until SIGTERM or Ctrl-C. `app` holds the node's own HTTP routes, if it has any."""
         listening = self._listening
         self._add_routes(app, status)
@@ -72,7 +86,7 @@ class Node:
         )
         config = uvicorn.Config(
             guarded, log_config=None, lifespan="off", ws="none", proxy_headers=False,
-            limit_concurrency=128, timeout_graceful_shutdown=1, **secure,
+            limit_concurrency=128 + self._max_connections, timeout_graceful_shutdown=1, **secure,
         )  # fmt: skip
         http_server = uvicorn.Server(config)
         # uvicorn raises a signal again once it has stopped; with these handlers that is a clean exit.
@@ -88,26 +102,21 @@ class Node:
             self._health.enter_graceful_shutdown()
             self.grpc_server.stop(STOP_GRACE_S).wait()
 
-    def _add_routes(self, app: FastAPI, status: Callable[[], dict[str, Any]]) -> None:
+    def _add_routes(self, app: Starlette, status: Callable[[], dict[str, Any]]) -> None:
         def readiness() -> dict[str, Any]:
-            return {"ready": self._problem is None, "problem": self._problem}
+            return {"ready": self.problem is None, "problem": self.problem}
 
-        @app.get("/healthz")
-        async def healthz() -> dict[str, bool]:
-            """Answers while the process runs."""
-            return {"alive": True}
+        async def healthz(request: Request) -> Response:
+            return JSONResponse({"alive": True})
 
-        @app.get("/readyz")
-        async def readyz() -> Response:
-            """200 if the node can carry maps, and otherwise 503 with the reason."""
-            return JSONResponse(readiness(), 503 if self._problem else 200)
+        async def readyz(request: Request) -> Response:
+            return JSONResponse(readiness(), 503 if self.problem else 200)
 
-        @app.get("/status")
-        async def get_status() -> Response:
-            """Models, surfaces and counters."""
+        async def get_status(request: Request) -> Response:
             return JSONResponse(readiness() | status())
 
-        @app.get("/metrics")
-        async def metrics() -> Response:
-            """For Prometheus."""
+        async def metrics(request: Request) -> Response:
             return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
+
+        for path, route in {"/healthz": healthz, "/readyz": readyz, "/status": get_status, "/metrics": metrics}.items():
+            app.add_route(path, route)

@@ -1,121 +1,131 @@
 // The live page. Whatever comes from the node goes into the page as text, never as markup.
-"use strict";
+import { drawHistory, drawPattern, drawPhases } from "./charts.js";
 
 const REFRESH_MS = 400;
 const PLAY_MS = 200;
-const PATTERN_FLOOR_DB = -30;
+const ANSWER_MS = 2500;
+const SEND_MS = 20_000;
+const COLUMNS = ["name", "address", "shape", "state", "maps"];
 const byId = (id) => document.getElementById(id);
 const form = byId("controls");
 const field = (name) => form.elements.namedItem(name);
 let playing = false;
-let lostNode = false;
+let shown = {}; // the surface and the time of the map that is drawn
+let surfaces = [];
 
-function say(text, isProblem = false) {
-  byId("message").textContent = text;
-  byId("message").classList.toggle("problem", isProblem);
+function offer(select, names, usual) {
+  if (JSON.stringify(names) === JSON.stringify([...select.options].map((option) => option.value))) return;
+  const chosen = names.includes(select.value) ? select.value : usual;
+  select.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
 }
 
-function fillOnce(select, names, chosen) {
-  if (!select.length) select.append(...names.map((name) => new Option(name, name, false, name === chosen)));
+// Shows only the controls that the chosen channel and kind of length take.
+function fitControls() {
+  const [digital, length] = [field("channel").value === "digital", field("length")];
+  for (const option of length.options) option.disabled = option.hidden = option.value === (digital ? "rate" : "lossless");
+  if (length.selectedOptions[0].disabled) length.value = "max_loss_db";
+  const used = { snr_db: !digital, max_loss_db: length.value === "max_loss_db", rate: length.value === "rate" };
+  for (const [name, isUsed] of Object.entries(used)) field(name).disabled = field(name).parentElement.hidden = !isUsed;
 }
 
-function drawGrid(id, rows, colourOf) {
-  const canvas = byId(id);
-  [canvas.width, canvas.height] = [rows?.[0].length ?? 1, rows?.length ?? 1];
-  const context = canvas.getContext("2d");
-  rows?.forEach((row, y) => row.forEach((value, x) => {
-    context.fillStyle = colourOf(value);
-    context.fillRect(x, y, 1, 1);
-  }));
-}
-
-function drawHistory(name, history) {
-  const canvas = byId(name);
-  const context = canvas.getContext("2d");
-  const [left, top, right, bottom] = [80, 20, canvas.width - 16, canvas.height - 40];
-  context.reset();
-  if (!history.length) return;
-  const most = Math.max(...history.map((sample) => sample[name]), 0.1);
-  const [first, last] = [history[0].time_s, history.at(-1).time_s];
-  const span = Math.max(last - first, 1e-3);
-  context.font = "24px system-ui, sans-serif";
-  context.fillStyle = "#4a5568";
-  context.fillText(most.toPrecision(3), 8, top + 8);
-  context.fillText("0", 8, bottom);
-  context.fillText(`${span.toFixed(0)} s before the last map`, left, canvas.height - 8);
-  context.strokeStyle = context.fillStyle = "#1f6fd1";
-  context.lineWidth = 2;
-  for (const sample of history) {
-    const x = left + ((right - left) * (sample.time_s - first)) / span;
-    const y = bottom - ((bottom - top) * sample[name]) / most;
-    context.lineTo(x, y);
-    context.fillRect(x - 3, y - 3, 6, 6);
-  }
-  context.stroke();
-}
-
-function listSurfaces(surfaces) {
+function listSurfaces(isKnown) {
   byId("surfaces").replaceChildren(...surfaces.map((each) => {
     const row = document.createElement("tr");
     const maps = Object.entries(each.maps).map(([outcome, count]) => `${count} ${outcome}`).join(", ");
-    for (const text of [each.name, each.address, each.surface ?? "any", each.problem ?? "connected", maps]) {
-      row.insertCell().textContent = text;
-    }
-    row.classList.toggle("problem", each.problem !== null);
+    const state = isKnown ? each.problem ?? "connected" : "unknown";
+    [each.name, each.address, each.surface ?? "any", state, maps || "none"].forEach((text, at) => {
+      Object.assign(row.insertCell(), { textContent: text }).dataset.label = COLUMNS[at];
+    });
+    row.classList.toggle("problem", state !== "connected");
     return row;
   }));
 }
 
-async function refresh() {
-  try {
-    const view = await (await fetch(`v1/live?${new URLSearchParams({ irs: field("irs").value })}`)).json();
-    fillOnce(field("irs"), view.surfaces.map((each) => each.name));
-    fillOnce(field("scenario"), view.scenarios, "multipath");
-    listSurfaces(view.surfaces);
+function describe(last) {
+  const cost = last.codec === "packet" ? `${last.symbols / 8} bytes` : `${last.symbols} symbols`;
+  const remarks = [
+    last.frames > 1 && `It took ${last.frames} frames.`,
+    last.outcome !== "applied" && `It was ${last.outcome}, so the surface kept the map before.`,
+    last.target_missed && "The target is out of reach.",
+  ];
+  const when = new Date(1000 * last.time_s).toLocaleTimeString();
+  const facts = `${last.surface}, by ${last.codec}, at ${when}: ${last.gain_loss_db.toFixed(2)} dB lost, in ${cost}.`;
+  return [facts, ...remarks.filter(Boolean)].join(" ");
+}
+
+function showSurface({ irs, last, history }) {
+  byId("last").textContent = last ? describe(last) : "No map has been sent to this surface yet.";
+  byId("pictures").hidden = byId("charts").hidden = !last;
+  if (last?.sent) {
     for (const name of ["sent", "applied"]) {
-      drawGrid(name, view.last?.[name], (state) => `hsl(${(360 * state) / view.last.levels} 65% 58%)`);
-      drawGrid(`${name}_pattern_db`, view.last?.[`${name}_pattern_db`], (db) => {
-        const level = Math.max(1 - db / PATTERN_FLOOR_DB, 0);
-        return `hsl(${260 + 160 * level} 75% ${4 + 76 * level}%)`;
-      });
+      drawPhases(name, last[name], last.levels);
+      drawPattern(`${name}_pattern_db`, last[`${name}_pattern_db`]);
     }
-    for (const name of ["gain_loss_db", "latency_ms"]) drawHistory(name, view.history);
-    if (lostNode) say("");
-    lostNode = false;
-  } catch {
-    lostNode = true;
-    say("The base station does not answer.", true);
+    drawHistory("symbols", "symbols a map", history, { mean: "symbols" });
+    drawHistory("gain_loss_db", "gain loss (dB)", history, { mean: "gain_loss_db", "worst map": "worst_gain_loss_db" });
+    drawHistory("latency_ms", "ms a map", history, { mean: "latency_ms" });
   }
+  shown = { irs, time_s: last?.time_s };
+}
+
+function warn(text, isStale) {
+  Object.assign(byId("warning"), { textContent: text ?? "", hidden: !text });
+  document.body.classList.toggle("stale", isStale);
+}
+
+async function fetchView(irs) {
+  const query = new URLSearchParams(shown.irs === irs && shown.time_s ? { irs, seen: shown.time_s } : { irs });
+  const response = await fetch(`v1/live?${query}`, { signal: AbortSignal.timeout(ANSWER_MS) });
+  if (response.status === 400 && irs) return fetchView(""); // the base station has come back with other names
+  if (!response.ok) throw new Error(response.statusText);
+  return response.json();
+}
+
+async function refresh() {
+  const view = await fetchView(field("irs").value).catch(() => null);
   setTimeout(refresh, REFRESH_MS);
+  surfaces = view?.surfaces ?? surfaces;
+  listSurfaces(view !== null);
+  if (!view) return warn("The base station does not answer. What is shown here is old.", true);
+  offer(field("irs"), surfaces.map((each) => each.name), view.irs);
+  offer(field("scenario"), view.scenarios, "multipath");
+  warn(surfaces.find((each) => each.name === view.irs).problem, false);
+  if (view.irs === field("irs").value) showSurface(view);
 }
 
 async function sendOne() {
-  const body = { live: true, snr_db: field("snr_db").valueAsNumber };
+  const invalid = form.querySelector("input:invalid");
+  if (invalid) {
+    const label = invalid.parentElement.textContent.trim();
+    byId("message").textContent = `Nothing is sent until "${label}" is put right. ${invalid.validationMessage}`;
+    return;
+  }
+  const body = { live: true, lossless: field("length").value === "lossless" };
   for (const name of ["irs", "scenario", "channel"]) body[name] = field(name).value;
-  body[field("length").value] = field("value").valueAsNumber;
+  for (const input of form.querySelectorAll("input:enabled")) body[input.name] = input.valueAsNumber;
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   try {
-    const result = await (await fetch("v1/play", request)).json();
-    if (result.detail) return say(result.detail, true);
-    const cost = result.bytes ? `${result.bytes} bytes` : `${result.symbols} symbols`;
-    const missed = result.target_missed_maps > 0;
-    const summary = `${Object.keys(result.codecs)}: ${result.gain_loss_db.toFixed(2)} dB lost, in ${cost}`;
-    say(missed ? `${summary}; the target is out of reach` : summary, missed);
+    const response = await fetch("v1/play", { ...request, signal: AbortSignal.timeout(SEND_MS) });
+    byId("message").textContent = (await response.json()).detail ?? "";
   } catch {
-    say("The base station does not answer.", true);
+    byId("message").textContent = "The map was not confirmed: the base station did not answer.";
   }
 }
 
+async function play() {
+  if (playing) await sendOne();
+  setTimeout(play, PLAY_MS);
+}
+
+form.addEventListener("change", fitControls);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   sendOne();
 });
 byId("play").addEventListener("click", () => {
-  playing = !playing && form.reportValidity();
+  playing = !playing;
   byId("play").textContent = playing ? "Stop" : "Play";
 });
-(async function play() {
-  if (playing) await sendOne();
-  setTimeout(play, PLAY_MS);
-})();
+fitControls();
+play();
 refresh();

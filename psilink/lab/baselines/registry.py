@@ -59,7 +59,7 @@ def series_name(name: str, codecs: Sequence[Codec]) -> str:
     if name in SIMPLE or name in DIGITAL:
         return codecs[0].label
     runs = [codec.bundle.manifest.training for codec in codecs if isinstance(codec, BundledCodec)]
-    if name in ABLATIONS or not (runs and runs[0]):
+    if name in ABLATIONS or not runs or not all(run.keys() >= {"parameters", "steps", "batch"} for run in runs):
         return name
     counts = sorted({round(run["parameters"] / 1e3) for run in runs})
     size = "-".join(map(str, dict.fromkeys([counts[0], counts[-1]])))

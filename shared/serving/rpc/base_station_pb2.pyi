@@ -89,6 +89,7 @@ class SendOptions(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     VIRTUAL_ONLY_FIELD_NUMBER: _builtins.int
     FEEDBACK_FIELD_NUMBER: _builtins.int
+    MAX_AGE_MS_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -125,6 +126,8 @@ class SendOptions(_message.Message):
     """false. true: refuse if the surface is real hardware"""
     feedback: _builtins.str
     """what the base station may act on: "states" (default), "ack" or "none" """
+    max_age_ms: _builtins.float
+    """2000: a live map is "expired" this long after it reached the base station"""
     def __init__(
         self,
         *,
@@ -146,10 +149,11 @@ class SendOptions(_message.Message):
         live: _builtins.bool | None = ...,
         virtual_only: _builtins.bool | None = ...,
         feedback: _builtins.str | None = ...,
+        max_age_ms: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
@@ -169,6 +173,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__live: _TypeAlias = _typing.Literal["_live", b"_live"]  # noqa: Y015
     _WhichOneofReturnType__lossless: _TypeAlias = _typing.Literal["lossless"]  # noqa: Y015
     _WhichOneofArgType__lossless: _TypeAlias = _typing.Literal["_lossless", b"_lossless"]  # noqa: Y015
+    _WhichOneofReturnType__max_age_ms: _TypeAlias = _typing.Literal["max_age_ms"]  # noqa: Y015
+    _WhichOneofArgType__max_age_ms: _TypeAlias = _typing.Literal["_max_age_ms", b"_max_age_ms"]  # noqa: Y015
     _WhichOneofReturnType__objective: _TypeAlias = _typing.Literal["objective"]  # noqa: Y015
     _WhichOneofArgType__objective: _TypeAlias = _typing.Literal["_objective", b"_objective"]  # noqa: Y015
     _WhichOneofReturnType__receiver: _TypeAlias = _typing.Literal["receiver"]  # noqa: Y015
@@ -201,6 +207,8 @@ class SendOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__live) -> _WhichOneofReturnType__live | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__lossless) -> _WhichOneofReturnType__lossless | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_age_ms) -> _WhichOneofReturnType__max_age_ms | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__objective) -> _WhichOneofReturnType__objective | None: ...
     @_typing.overload

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shared.errors import InputError
-from shared.link.frames import Answer, Frame, irs_settings
+from shared.link.frames import Answer, Frame, StreamSettings, irs_settings
 from shared.serving.rpc import irs_pb2
 from shared.surface import Surface
 
@@ -12,22 +12,25 @@ MAX_AMPLITUDE = 1e4
 MAX_DETAIL_CHARACTERS = 1000
 
 
-def frame_message(frame: Frame, session: int, sequence: int, follows: bool = False) -> irs_pb2.Frame:
-    settings = frame.settings
-    message = irs_pb2.Frame(
-        session=session,
-        sequence=sequence,
-        follows=follows,
-        codec_id=frame.codec_id,
+def settings_message(codec_id: str, settings: StreamSettings) -> irs_pb2.Frame:
+    return irs_pb2.Frame(
+        codec_id=codec_id,
         rows=settings.surface.rows,
         cols=settings.surface.cols,
         bits=settings.surface.bits,
         objective=settings.objective,
         design_snr_db=settings.link.snr_db,
-        min_confidence=frame.min_confidence,
-        feedback=frame.feedback,
-        lost=frame.lost,
     )
+
+
+def read_settings(message: irs_pb2.Frame, symbols: int) -> StreamSettings:
+    return irs_settings(message.rows, message.cols, message.bits, symbols, message.design_snr_db, message.objective)
+
+
+def frame_message(frame: Frame, session: int, sequence: int, follows: bool = False) -> irs_pb2.Frame:
+    message = settings_message(frame.codec_id, frame.settings)
+    message.session, message.sequence, message.follows = session, sequence, follows
+    message.min_confidence, message.feedback, message.lost = frame.min_confidence, frame.feedback, frame.lost
     if frame.received.dtype == np.uint8:
         message.packet = np.packbits(frame.received).tobytes()
     else:
@@ -49,8 +52,7 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
             raise InputError("a symbol is NaN, infinite or absurdly large")
         if not (reliability.min() >= 0 and reliability.max() <= 1):
             raise InputError("reliabilities must be from 0 to 1")
-    shape = message.rows, message.cols, message.bits
-    settings = irs_settings(*shape, len(received), message.design_snr_db, message.objective)
+    settings = read_settings(message, len(received))
     return Frame(
         message.codec_id, settings, received, reliability, message.min_confidence, message.feedback, message.lost
     )

@@ -36,6 +36,7 @@ class Frame(_message.Message):
     MIN_CONFIDENCE_FIELD_NUMBER: _builtins.int
     FEEDBACK_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
+    EXPIRY_S_FIELD_NUMBER: _builtins.int
     PACKET_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
@@ -58,6 +59,8 @@ class Frame(_message.Message):
     """with "none", a frame that was unsure or lost holds up no later one"""
     lost: _builtins.bool
     """the link lost the frame: this one holds zeros, and only asks what the surface holds"""
+    expiry_s: _builtins.float
+    """on the clock of Pulse: after it, the frame is "expired". 0: never"""
     packet: _builtins.bytes
     """Either a packet, on the digital channel, or both of the others."""
     received: _builtins.bytes
@@ -79,13 +82,14 @@ class Frame(_message.Message):
         min_confidence: _builtins.float = ...,
         feedback: _builtins.str = ...,
         lost: _builtins.bool = ...,
+        expiry_s: _builtins.float = ...,
         packet: _builtins.bytes = ...,
         received: _builtins.bytes = ...,
         reliability: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "feedback", b"feedback", "follows", b"follows", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -125,6 +129,73 @@ class Ack(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Ack: _TypeAlias = Ack  # noqa: Y015
+
+@_typing.final
+class Opening(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    SHORTEST_FIELD_NUMBER: _builtins.int
+    LONGEST_FIELD_NUMBER: _builtins.int
+    shortest: _builtins.int
+    longest: _builtins.int
+    @_builtins.property
+    def settings(self) -> Global___Frame:
+        """with no symbols"""
+
+    def __init__(
+        self,
+        *,
+        settings: Global___Frame | None = ...,
+        shortest: _builtins.int = ...,
+        longest: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["longest", b"longest", "settings", b"settings", "shortest", b"shortest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Opening: _TypeAlias = Opening  # noqa: Y015
+
+@_typing.final
+class Prepared(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prepared: _TypeAlias = Prepared  # noqa: Y015
+
+@_typing.final
+class Pulse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLOCK_S_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    clock_s: _builtins.float
+    """the IRS's monotonic clock"""
+    problem: _builtins.str
+    """why it is not ready, if it is not"""
+    def __init__(
+        self,
+        *,
+        clock_s: _builtins.float = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock_s", b"clock_s", "problem", b"problem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pulse: _TypeAlias = Pulse  # noqa: Y015
 
 @_typing.final
 class IrsStatusRequest(_message.Message):
@@ -211,7 +282,7 @@ class IrsStatus(_message.Message):
     memory_mib: _builtins.float
     peak_memory_mib: _builtins.float
     latency_p50_ms: _builtins.float
-    """Over the last 1,000 frames applied."""
+    """Over the last 1,000 frames that were decoded, late ones too."""
     latency_p99_ms: _builtins.float
     latency_max_ms: _builtins.float
     @_builtins.property

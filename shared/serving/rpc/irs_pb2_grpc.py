@@ -39,6 +39,16 @@ class IrsStub:
                 request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.SerializeToString,
                 response_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
                 _registered_method=True)
+        self.Prepare = channel.unary_unary(
+                '/psilink.v1.Irs/Prepare',
+                request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Opening.SerializeToString,
+                response_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Prepared.FromString,
+                _registered_method=True)
+        self.GetPulse = channel.unary_unary(
+                '/psilink.v1.Irs/GetPulse',
+                request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.SerializeToString,
+                response_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Pulse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/psilink.v1.Irs/GetStatus',
                 request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.SerializeToString,
@@ -51,6 +61,20 @@ class IrsServicer:
 
     def Apply(self, request_iterator, context):
         """The control link: one long-lived stream, with one Ack for each Frame, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Prepare(self, request, context):
+        """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPulse(self, request, context):
+        """The base station asks twice a second.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -70,6 +94,16 @@ def add_IrsServicer_to_server(servicer, server):
                     servicer.Apply,
                     request_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.FromString,
                     response_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.SerializeToString,
+            ),
+            'Prepare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Prepare,
+                    request_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Opening.FromString,
+                    response_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Prepared.SerializeToString,
+            ),
+            'GetPulse': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPulse,
+                    request_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.FromString,
+                    response_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Pulse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -104,6 +138,60 @@ class Irs:
             '/psilink.v1.Irs/Apply',
             shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.SerializeToString,
             shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Prepare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/psilink.v1.Irs/Prepare',
+            shared_dot_serving_dot_rpc_dot_irs__pb2.Opening.SerializeToString,
+            shared_dot_serving_dot_rpc_dot_irs__pb2.Prepared.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPulse(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/psilink.v1.Irs/GetPulse',
+            shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.SerializeToString,
+            shared_dot_serving_dot_rpc_dot_irs__pb2.Pulse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -33,6 +33,10 @@ class IrsStub:
     def __new__(cls, channel: _aio.Channel) -> IrsAsyncStub: ...
     Apply: _grpc.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+    Prepare: _grpc.UnaryUnaryMultiCallable[_irs_pb2.Opening, _irs_pb2.Prepared]
+    """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that."""
+    GetPulse: _grpc.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Pulse]
+    """The base station asks twice a second."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.IrsStatus]
     """The node's models, surface, budgets and counters. The base station reads it at each connection."""
 
@@ -41,6 +45,10 @@ class IrsAsyncStub(IrsStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Apply: _aio.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]  # type: ignore[assignment]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+    Prepare: _aio.UnaryUnaryMultiCallable[_irs_pb2.Opening, _irs_pb2.Prepared]  # type: ignore[assignment]
+    """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that."""
+    GetPulse: _aio.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Pulse]  # type: ignore[assignment]
+    """The base station asks twice a second."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.IrsStatus]  # type: ignore[assignment]
     """The node's models, surface, budgets and counters. The base station reads it at each connection."""
 
@@ -52,6 +60,22 @@ class IrsServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_irs_pb2.Ack], _abc.AsyncIterator[_irs_pb2.Ack]]:
         """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+
+    @_abc_1.abstractmethod
+    def Prepare(
+        self,
+        request: _irs_pb2.Opening,
+        context: _ServicerContext,
+    ) -> _typing.Union[_irs_pb2.Prepared, _abc.Awaitable[_irs_pb2.Prepared]]:
+        """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that."""
+
+    @_abc_1.abstractmethod
+    def GetPulse(
+        self,
+        request: _irs_pb2.IrsStatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_irs_pb2.Pulse, _abc.Awaitable[_irs_pb2.Pulse]]:
+        """The base station asks twice a second."""
 
     @_abc_1.abstractmethod
     def GetStatus(

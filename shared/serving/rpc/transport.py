@@ -21,6 +21,7 @@ CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit an old one's back-off
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.dns_min_time_between_resolutions_ms", 500),
     # A frozen peer fails its calls within about 6 s.
     ("grpc.keepalive_time_ms", 1000),
     ("grpc.keepalive_timeout_ms", 5000),
@@ -38,7 +39,9 @@ SERVER_OPTIONS = [
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        server = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        # asyncio turns Nagle's algorithm off only for a socket that names its protocol.
+        return socket.socket(proto=socket.IPPROTO_TCP, fileno=server.detach())
     except (OSError, OverflowError) as error:
         raise NodeError(f"cannot listen on {address(host, port)}: {getattr(error, 'strerror', error)}") from None
 
