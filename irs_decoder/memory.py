@@ -41,7 +41,9 @@ def return_free_memory() -> None:
 
 
 def use_one_heap() -> None:
-    """glibc gives each thread a heap that keeps its own peak, and gRPC may serve a stream from any thread."""
+    """Left alone, glibc gives each thread a heap, and a large array leaves a hole in it that stays resident."""
     if LIBC:
-        m_arena_max = -8
+        m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
         LIBC.mallopt(m_arena_max, 1)
+        LIBC.mallopt(m_mmap_threshold, MIB // 2)
+        LIBC.mallopt(m_trim_threshold, MIB)

@@ -1,7 +1,7 @@
 """A bundled codec's networks in PyTorch: what the trainer and the exporter need of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
@@ -101,8 +101,8 @@ class Model(nn.Module, ABC):
             model.encoder.load_state_dict(safetensors.torch.load(weights))
         except Exception:  # a config can be wrong in as many ways as a network can be built
             raise InputError(f"the config in {bundle.folder}'s manifest does not describe its weights") from None
-        fixed = model.scope.model_dump(exclude={"max_rate"}, exclude_none=True)
-        if claimed.max_rate > model.scope.max_rate or any(getattr(claimed, name) != fixed[name] for name in fixed):
+        fits = (getattr(model.scope, name) in (None, getattr(claimed, name)) for name in ("shape", "bits", "symbols"))
+        if claimed.max_rate > model.scope.max_rate or not all(fits):
             raise InputError(f"the scope in {bundle.folder}'s manifest is more than its model can carry")
         return model.encoder.eval()
 
@@ -162,6 +162,9 @@ class LearnedModel(Model):
     @abstractmethod
     def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
         """Send maps [N, H, W] over random links, differentiably."""
+
+    def calibrate(self, batches: Iterable[tuple[States, Surface]], rng: np.random.Generator) -> None:
+        """After the last step, fit whatever judges the finished networks."""
 
 
 class PaperModel(LearnedModel):

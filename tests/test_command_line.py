@@ -98,8 +98,14 @@ def test_bench_times_psilink_beside_its_baselines(psilink, ports):
     assert imread("load.png").std() > 0.05
 
 
+def test_an_irs_loads_no_library_that_only_other_commands_need():
+    command = [sys.executable, "-X", "importtime", "-m", "psilink", "irs", "--memory-budget-mib", "1"]
+    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    loaded = {line.split()[-1] for line in lines}
+    assert "onnxruntime" in loaded
+    assert not loaded & {"torch", "typer", "pydantic", "scipy"}
+
+
 def test_the_client_and_the_irs_load_no_torch():
-    code = (
-        "import sys, psilink, psilink.cli.main, irs_decoder.service; psilink.Client; sys.exit('torch' in sys.modules)"
-    )
+    code = "import sys, psilink.client, psilink.cli.commands, irs_decoder.service; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

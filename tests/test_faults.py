@@ -8,7 +8,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
+import msgspec
 import numpy as np
 import psutil
 import pytest
@@ -147,7 +149,8 @@ def test_a_restarted_base_station_is_served_again_and_other_models_are_refused(t
             wait_until_ready(bs)
             assert len(client.send(EYE).states) == 1
         assert bs.process.returncode == 0
-        fields = shipped.manifest.model_dump(exclude={"sha256"})
+        fields = msgspec.structs.asdict(shipped.manifest)
+        del fields["sha256"]
         Bundle.write(
             tmp_path, {name: shipped.read(name) for name in shipped.manifest.sha256} | {"extra": b""}, **fields
         )
@@ -207,7 +210,8 @@ def test_up_serves_sixteen_surfaces_and_ctrl_c_leaves_no_orphan(maps):
 def test_up_restarts_a_dead_irs_and_leaves_no_orphan_however_it_ends(stop):
     port = consecutive_free_ports(6)
     command = [sys.executable, "-m", "psilink", "up", f"--port={port}", "--surface=a=virtual", "--surface=b=virtual"]
-    with subprocess.Popen(command) as up, Client(f"127.0.0.1:{port}") as client:
+    hear_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # also if the tests run under nohup
+    with subprocess.Popen(command, preexec_fn=hear_hangups) as up, Client(f"127.0.0.1:{port}") as client:
         try:
             eventually(lambda: http_call(port + 1, "/readyz")[0] == 200)
             if stop == signal.SIGHUP:

@@ -3,7 +3,7 @@
 import typer
 from helpers import http_call
 
-from psilink.cli.main import app
+from psilink.cli.commands import app
 from shared.options import OPTION_FIELDS
 from shared.serving.rpc import base_station_pb2
 

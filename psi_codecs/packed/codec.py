@@ -28,7 +28,7 @@ class PackedCodec(BundledCodec):
         surface, mix = settings.surface, layout.best_mix(settings, _design_table(self.bundle.read))
         scores = sum(2 * math.ceil(count / design.elements) * design.cells for design, count in mix)
         members = sum(design.cells * design.elements * surface.levels for design, _ in mix)
-        return (4 * scores + 9 * members + 50 * settings.symbols + 150 * surface.elements) / 2**20
+        return (4 * scores + 2 * members + 50 * settings.symbols + 150 * surface.elements) / 2**20
 
 
 @lru_cache(maxsize=2)

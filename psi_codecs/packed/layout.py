@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.scatter import scatter, scattered_order
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Flags, Floats, Integers, States
 from shared.link.channel import MAX_SNR_DB, MIN_SNR_DB
 from shared.link.frames import StreamSettings
 from shared.scores import Objective
@@ -76,13 +76,13 @@ class Codebook:
         return cell
 
     @cached_property
-    def _members(self) -> Floats:
-        """[cells, elements, 2^bits]: 1 for the states that each cell stands for."""
+    def _members(self) -> Flags:
+        """[cells, elements, 2^bits]: true for the states that each cell stands for."""
         cell, digits = np.arange(self.design.cells), []
         for levels in reversed(self.design.levels):
             cell, digit = np.divmod(cell, levels)
             digits.append(np.where(cell % 2, levels - 1 - digit, digit))
-        members: Floats = (np.stack(digits[::-1], axis=1)[..., None] == self._digit_of).astype(float)
+        members: Flags = np.stack(digits[::-1], axis=1)[..., None] == self._digit_of
         return members
 
     @cached_property
@@ -123,7 +123,7 @@ class Codebook:
             of_state = np.column_stack([np.cos(phases), np.sin(phases), 0 * phases])
         else:
             of_state = np.column_stack([1 + 0 * phases, 0 * phases, phases])
-        moments = self._members @ of_state / self._members.sum(axis=2, keepdims=True)
+        moments = np.einsum("ces,sm->cem", self._members, of_state) / self._members.sum(axis=2, keepdims=True)
         tables = {
             "scorer": np.hstack([self.points, -(self.points**2) / 2]).T,  # [2 * symbols, cells]
             "priors": np.log(self.priors),  # [cells]

@@ -3,39 +3,18 @@
 import os
 import signal
 import sys
+from typing import Any
 
-import typer
+import click
 
-from psilink.cli import bench, demo, evaluate, files, generate, nodes, plot, reproduce, send, train
+from psilink.cli import nodes
 from psilink.cli.output import note
 from psilink.parent import stop_with_parent
 from shared.errors import InputError, NodeError
 
 BAD_INPUT = 2
 NODE_FAILED = 1
-
-app = typer.Typer(
-    help="Get phase maps to a reflecting surface over a narrow, noisy control link.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(demo.demo)
-app.command()(nodes.up)
-app.command()(nodes.bs)
-app.command()(nodes.irs)
-app.command()(nodes.certs)
-app.command("send", help="Send maps through running nodes.")(send.send_or_simulate)
-app.command("simulate", help="Do what `send` does, in this one process.")(send.send_or_simulate)
-app.command()(files.convert)
-app.command()(files.compress)
-app.command()(files.decompress)
-app.command()(generate.generate)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(plot.plot)
-app.command()(reproduce.reproduce)
-app.command()(bench.bench)
+INTERRUPTED = 130
 
 
 def main() -> None:
@@ -47,9 +26,11 @@ def main() -> None:
             signal.signal(stop, signal.default_int_handler)  # unwind, so that children are stopped
     stop_with_parent()
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], "psilink", standalone_mode=False))
-    except typer.TyperException as error:
+        sys.exit(_run(sys.argv[1:] or ["--help"]))
+    except click.ClickException as error:
         _fail(error.format_message(), BAD_INPUT)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
     except InputError as error:
         _fail(str(error), BAD_INPUT)
     except NodeError as error:
@@ -58,6 +39,19 @@ def main() -> None:
         if error.filename is None:
             raise
         _fail(f"cannot use {error.filename}: {error.strerror}", BAD_INPUT)
+
+
+def _run(arguments: list[str]) -> Any:
+    if arguments[0] in nodes.app.commands:
+        return nodes.app(arguments, "psilink", standalone_mode=False)
+    import typer
+
+    from psilink.cli.commands import app
+
+    try:
+        return app(arguments, "psilink", standalone_mode=False)
+    except typer.TyperException as error:
+        raise InputError(error.format_message()) from None
 
 
 def _fail(message: str, status: int) -> None:

@@ -1,15 +1,16 @@
-"""`psilink bs`, `irs`, `up` and `certs`."""
+"""`psilink bs`, `irs`, `up` and `certs`. They use click alone, since typer would cost the IRS 15 MiB."""
 
 import logging
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
-from psilink.cli import options as opt
 from psilink.cli.output import note
 from shared.errors import InputError
 from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
@@ -17,73 +18,83 @@ from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
 if TYPE_CHECKING:
     from shared.serving.tls import Listening
 
-Host = Annotated[str, Option(envvar="PSILINK_HOST", help="The address to listen on.")]
-Port = Annotated[int, Option(min=1, max=65535, envvar="PSILINK_PORT", help="The gRPC port.")]
-HttpPort = Annotated[int | None, Option(min=1, max=65535, envvar="PSILINK_HTTP_PORT", help="Default: the next port.")]
-Insecure = Annotated[bool, Option("--insecure", envvar="PSILINK_INSECURE", help="Listen beyond loopback with no TLS.")]
-HttpNames = Annotated[
-    list[str] | None, Option("--http-name", envvar="PSILINK_HTTP_NAME", help="A host name that HTTP clients may use.")
-]
-LatencyBudget = Annotated[float, Option(envvar="PSILINK_LATENCY_BUDGET_MS", help="A frame's deadline at the IRS.")]
-MemoryBudget = Annotated[
-    float | None,
-    Option(
-        envvar="PSILINK_MEMORY_BUDGET_MIB",
-        help="The IRS's peak resident memory. Default: 128; 192 beyond 64x64, or with your own models.",
-    ),
-]
-DriverBudget = Annotated[float, Option(envvar="PSILINK_DRIVER_BUDGET_MS", help="The time limit on a driver's write.")]
+Decorator = Callable[[Any], Any]
+PORT, PATH = click.IntRange(1, 65535), click.Path(path_type=Path)
 SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own module:Class."
+MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 160 beyond 64x64, or with your own models."
+
+app = click.Group()
 
 
+def option(flag: str, *name: str, **settings: Any) -> Decorator:
+    """`--http-port` can also be given as PSILINK_HTTP_PORT."""
+    variable = "PSILINK" + flag[1:].replace("-", "_").upper()
+    return click.option(flag, *name, envvar=variable, show_envvar=True, show_default=True, **settings)
+
+
+def _together(*options: Decorator) -> Decorator:
+    return partial(reduce, lambda command, each: each(command), options[::-1])
+
+
+def listening_options(port: int) -> Decorator:
+    return _together(
+        option("--host", default=LOOPBACK, help="The address to listen on."),
+        option("--port", type=PORT, default=port, help="The gRPC port."),
+        option("--http-port", type=PORT, help="Default: the next port."),
+        option("--tls", type=PATH, help="A folder of ca.pem, cert.pem and key.pem, for mutual TLS."),
+        option("--insecure", is_flag=True, help="Listen beyond loopback with no TLS."),
+        option("--http-name", "http_names", multiple=True, help="A host name that HTTP clients may use."),
+    )
+
+
+codec_options = _together(
+    option("--model", "models", type=PATH, multiple=True, help="A model bundle, or a folder of them; repeatable."),
+    option("--codec", "codecs", multiple=True, help="A codec of your own: module:Class, or its name; repeatable."),
+)
+budget_options = _together(
+    option("--latency-budget-ms", "latency_ms", default=20.0, help="A frame's deadline at the IRS."),
+    option("--memory-budget-mib", "memory_mib", type=float, help=MEMORY_HELP),
+    option("--driver-budget-ms", "driver_ms", default=5000.0, help="The time limit on a driver's write."),
+)
+
+
+@app.command()
+@option("--surface", default="virtual", help=SURFACE_HELP)
+@listening_options(IRS_PORT)
+@codec_options
+@budget_options
 def irs(
-    surface: Annotated[str, Option(envvar="PSILINK_SURFACE", help=SURFACE_HELP)] = "virtual",
-    host: Host = LOOPBACK,
-    port: Port = IRS_PORT,
-    http_port: HttpPort = None,
-    models: opt.Models = None,
-    codecs: opt.OwnCodecs = None,
-    latency_budget_ms: LatencyBudget = 20,
-    memory_budget_mib: MemoryBudget = None,
-    driver_budget_ms: DriverBudget = 5000,
-    tls: opt.TlsFolder = None,
-    insecure: Insecure = False,
-    http_names: HttpNames = None,
+    surface: str,
+    models: list[Path],
+    codecs: list[str],
+    latency_ms: float,
+    memory_mib: float | None,
+    driver_ms: float,
+    **address: Any,
 ) -> None:
     """Run an IRS node: the ONNX decoders and a surface."""
     from irs_decoder.budgets import Budgets
     from irs_decoder.memory import use_one_heap
 
     use_one_heap()
-    listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
+    listening = _prepare_node(**address)
     from irs_decoder.drivers.registry import make_driver
     from irs_decoder.runtime import Runtime
     from irs_decoder.service import serve
     from psi_codecs.registry import Codecs
 
-    budgets, runtime = Budgets(latency_budget_ms, memory_budget_mib, driver_budget_ms), Runtime(memory_budget_mib)
-    serve(Codecs(runtime, models or (), codecs or ()), runtime, make_driver(surface), budgets, listening)
+    budgets, runtime = Budgets(latency_ms, memory_mib, driver_ms), Runtime(memory_mib)
+    serve(Codecs(runtime, models, codecs), runtime, make_driver(surface), budgets, listening)
 
 
-def bs(
-    irs: Annotated[
-        list[str] | None,
-        Option(
-            envvar="PSILINK_IRS", metavar="[NAME=]HOST:PORT", help=f"An IRS node; repeatable. Default: {DEFAULT_IRS}."
-        ),
-    ] = None,
-    host: Host = LOOPBACK,
-    port: Port = BS_PORT,
-    http_port: HttpPort = None,
-    models: opt.Models = None,
-    codecs: opt.OwnCodecs = None,
-    tls: opt.TlsFolder = None,
-    insecure: Insecure = False,
-    http_names: HttpNames = None,
-) -> None:
+@app.command()
+@option("--irs", multiple=True, metavar="[NAME=]HOST:PORT", default=[DEFAULT_IRS], help="An IRS node; repeatable.")
+@listening_options(BS_PORT)
+@codec_options
+def bs(irs: list[str], models: list[Path], codecs: list[str], **address: Any) -> None:
     """Run a base-station node: the encoders and the simulated link."""
-    listening = _prepare_node(host, port, http_port, tls, insecure, http_names)
-    named = [each.rpartition("=") for each in irs or [DEFAULT_IRS]]
+    listening = _prepare_node(**address)
+    named = [each.rpartition("=") for each in irs]
     targets = {name or (target if len(named) > 1 else "irs"): target for name, _, target in named}
     if len(set(targets.values())) < len(named):
         raise InputError("each --irs needs a name and an address of its own")
@@ -93,22 +104,22 @@ def bs(
     from psi_codecs.registry import Codecs
 
     use_threads()
-    serve(Codecs(Runtime(), models or (), codecs or ()), targets, listening)
+    serve(Codecs(Runtime(), models, codecs), targets, listening)
 
 
+@app.command()
+@option("--port", type=click.IntRange(1, 65400), default=BS_PORT, help="The BS's gRPC port; the others follow it.")
+@option("--surface", multiple=True, metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes.")
+@codec_options
+@budget_options
 def up(
-    port: Annotated[
-        int, Option(min=1, max=65400, envvar="PSILINK_PORT", help="The BS's gRPC port; the others follow it.")
-    ] = BS_PORT,
-    surface: Annotated[
-        list[str] | None,
-        Option(envvar="PSILINK_SURFACE", metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes."),
-    ] = None,
-    models: opt.Models = None,
-    codecs: opt.OwnCodecs = None,
-    latency_budget_ms: LatencyBudget = 20,
-    memory_budget_mib: MemoryBudget = None,
-    driver_budget_ms: DriverBudget = 5000,
+    port: int,
+    surface: list[str],
+    models: list[Path],
+    codecs: list[str],
+    latency_ms: float,
+    memory_mib: float | None,
+    driver_ms: float,
 ) -> None:
     """Run both nodes on loopback until Ctrl-C. An IRS that stops is started again."""
     from irs_decoder.budgets import Budgets
@@ -122,14 +133,14 @@ def up(
     if len(drivers) < len(named):
         raise InputError("each --surface needs a name of its own")
     # Bad input is refused here, once, and not by each node.
-    Codecs(Runtime(), models or (), codecs or ())
-    Budgets(latency_budget_ms, memory_budget_mib, driver_budget_ms)
+    Codecs(Runtime(), models, codecs)
+    Budgets(latency_ms, memory_mib, driver_ms)
     for driver in drivers.values():
         make_driver(driver).close()
-    budgets = ["--latency-budget-ms", latency_budget_ms, "--driver-budget-ms", driver_budget_ms]
-    if memory_budget_mib:
-        budgets += ["--memory-budget-mib", memory_budget_mib]
-    own = [*model_options(models or ()), *(f"--codec={name}" for name in codecs or ())]
+    budgets = ["--latency-budget-ms", latency_ms, "--driver-budget-ms", driver_ms]
+    if memory_mib:
+        budgets += ["--memory-budget-mib", memory_mib]
+    own = [*model_options(models), *(f"--codec={name}" for name in codecs)]
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
     with suppress(KeyboardInterrupt), running_nodes(ports, own, budgets, drivers) as nodes:
@@ -142,19 +153,25 @@ def up(
                     note(f"the IRS at {irs_node.target} stopped with status {status}, and is started again")
 
 
-def certs(
-    out: Annotated[Path, Option(help="A new folder, which gets one for each of bs, irs and client.")] = Path("certs"),
-    host: Annotated[list[str] | None, Option(help="A name or address that a node is reached by; repeatable.")] = None,
-) -> None:
+@app.command()
+@click.option(
+    "--out",
+    type=PATH,
+    default="certs",
+    show_default=True,
+    help="A new folder, which gets one for each of bs, irs and client.",
+)
+@click.option("--host", multiple=True, help="A name or address that a node is reached by; repeatable.")
+def certs(out: Path, host: list[str]) -> None:
     """Make a test authority, and certificates for mutual TLS."""
     from psilink.certificates import write_certificates
 
-    write_certificates(out, host or [])
+    write_certificates(out, host)
     note(f"wrote {out}: give each party its own folder with --tls, as in --tls {out / 'irs'}")
 
 
 def _prepare_node(
-    host: str, port: int, http_port: int | None, tls: Path | None, insecure: bool, http_names: list[str] | None
+    host: str, port: int, http_port: int | None, tls: Path | None, insecure: bool, http_names: tuple[str, ...]
 ) -> "Listening":
     def stop(*_: object) -> None:
         raise SystemExit(0)
@@ -171,4 +188,4 @@ def _prepare_node(
     )
     logging.basicConfig(handlers=[handler])
     logging.getLogger("psilink").setLevel(logging.INFO)
-    return Listening(host, port, http_port or port + 1, Tls.optional(tls), insecure, tuple(http_names or ()))
+    return Listening(host, port, http_port or port + 1, Tls.optional(tls), insecure, http_names)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt, StringConstraints, ValidationError, model_validator
+import msgspec
+from msgspec import Meta, Struct
 
 from shared.errors import InputError
 from shared.files import replacing
@@ -18,45 +19,43 @@ from shared.surface import Surface
 MANIFEST_FILE = "manifest.json"
 ENCODER_FILE = "encoder.safetensors"
 
-FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]  # never a path
+# These are msgspec's classes because the IRS reads them, and pydantic would cost it 11 MiB.
+FileName = Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")]  # never a path
+Count = Annotated[int, Meta(ge=1)]
 
 
-class DecoderFile(BaseModel, frozen=True):
+class DecoderFile(Struct, frozen=True):
     file: FileName
-    min_symbols: PositiveInt = 1
+    min_symbols: Count = 1
 
 
-class Scope(BaseModel, frozen=True):
+class Scope(Struct, frozen=True):
     """What a model can carry. None means any."""
 
     shape: tuple[int, int] | None = None
     bits: int | None = None
-    symbols: PositiveInt | None = None
-    max_rate: int = Field(default=MAX_RATE, ge=1, le=MAX_RATE)
+    symbols: Count | None = None
+    max_rate: Annotated[int, Meta(ge=1, le=MAX_RATE)] = MAX_RATE
 
-    @model_validator(mode="after")
-    def _is_a_surface(self) -> Self:
+    def __post_init__(self) -> None:
         Surface(*(self.shape or (2, 2)), 1 if self.bits is None else self.bits)
-        return self
 
 
-class Manifest(BaseModel, frozen=True):
+class Manifest(Struct, frozen=True, kw_only=True):
     format: Literal["psilink-bundle"] = "psilink-bundle"
     version: Literal[1] = 1
     codec: str
     scope: Scope
     config: dict[str, Any]
-    decoders: list[DecoderFile] = Field(min_length=1)
+    decoders: Annotated[list[DecoderFile], Meta(min_length=1)]
     sha256: dict[FileName, str]
     command: str
     training: dict[str, Any]
 
-    @model_validator(mode="after")
-    def _decodes_every_length(self) -> Self:
+    def __post_init__(self) -> None:
         firsts = [each.min_symbols for each in self.decoders]
         if firsts != sorted(set(firsts)) or firsts[0] > (self.scope.symbols or 1):
             raise ValueError("the decoders' min_symbols must rise from the shortest length")
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +67,11 @@ class Bundle:
     def open(cls, folder: Path) -> "Bundle":
         """Read a bundle, and check every file against its hash."""
         try:
-            manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
+            manifest = msgspec.json.decode((folder / MANIFEST_FILE).read_bytes(), type=Manifest, strict=False)
         except OSError as error:
             raise InputError(f"{folder} is not a model bundle: {MANIFEST_FILE}: {error.strerror}") from None
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"])) or "the file"
-            raise InputError(
-                f"{folder / MANIFEST_FILE} is not a manifest that this release reads: {where}: {fault['msg']}"
-            ) from None
+        except ValueError as error:
+            raise InputError(f"{folder / MANIFEST_FILE} is not a manifest that this release reads: {error}") from None
         bundle = cls(folder, manifest)
         for name in {ENCODER_FILE, *(each.file for each in manifest.decoders), *manifest.sha256}:
             bundle.read(name)
@@ -86,10 +81,10 @@ class Bundle:
     def write(cls, folder: Path, files: Mapping[str, bytes], **fields: Any) -> "Bundle":
         """Write `files`, then a manifest of `fields`. The folder is a bundle only once all is there."""
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        manifest = Manifest(sha256=hashes, **fields)
+        text = msgspec.json.format(msgspec.json.encode(Manifest(sha256=hashes, **fields), enc_hook=float), indent=1)
+        manifest = msgspec.json.decode(text, type=Manifest)  # which checks it
         folder.mkdir(parents=True, exist_ok=True)
-        text = manifest.model_dump_json(indent=1) + "\n"
-        for name, content in {**files, MANIFEST_FILE: text.encode()}.items():
+        for name, content in {**files, MANIFEST_FILE: text + b"\n"}.items():
             with replacing(folder / name) as stream:
                 stream.write(content)
         return cls(folder, manifest)
@@ -97,7 +92,8 @@ class Bundle:
     @cached_property
     def digest(self) -> str:
         """Of all in the bundle that decides what the model does."""
-        essence = self.manifest.model_dump(mode="json", include={"codec", "scope", "config", "decoders", "sha256"})
+        fields = msgspec.to_builtins(self.manifest)
+        essence = {name: fields[name] for name in ("codec", "scope", "config", "decoders", "sha256")}
         return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
