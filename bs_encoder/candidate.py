@@ -14,9 +14,10 @@ from shared.link.feedback import Feedback, min_confidence
 from shared.link.frames import Frame, StreamSettings
 from shared.randomness import Purpose, rng_for
 
-DRAWS_A_ROUND = 4
-DOUBTED_DRAWS, MAX_DRAWS = 12, 24
-MIN_TAKEN_SHARE = 0.75
+DRAWS_A_ROUND = 2
+DOUBTED_DRAWS, UNDECIDED_DRAWS = 4, 6  # the further draws for a forecast in doubt; and for a mean near the target
+MAX_SEARCHING_DRAWS = 48
+MIN_TAKEN_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,15 @@ class CodecCandidate:
         return np.array([self._check(index, latent, target_gain, doubt) for index, latent, doubt in each_map])
 
     def _check(self, index: int, latent: Floats, target_gain: float, doubted: bool) -> float:
-        """A sequential test. One round confirms a forecast; a `doubted` one has to pass by a standard error."""
+        """A sequential test of the mean gain. A `doubted` forecast has to pass it by a standard error."""
         settings, least = self.settings.at(len(latent)), self.min_confidence(len(latent))
         for_irs, gains, taken = settings.for_irs(), np.empty(0), np.empty(0, bool)
         rng = rng_for(Purpose.CHECK, self.seed, self.first_index + index, len(latent))
+        # Where a bad landing stays, rarer ones are enough to miss a tighter target, and take more draws to find.
+        searching = (
+            0 if settings.feedback == Feedback.STATES else min(0.4 / max(1 - target_gain, 1e-9), MAX_SEARCHING_DRAWS)
+        )
+        needed = searching + doubted * DOUBTED_DRAWS
         while True:
             self.check_due()
             draw = random_draw([settings.link], len(latent), rng, DRAWS_A_ROUND)
@@ -70,6 +76,6 @@ class CodecCandidate:
             forgiven = settings.feedback != Feedback.NONE and taken.mean() >= MIN_TAKEN_SHARE
             counted = gains[taken] if forgiven else gains * taken
             mean, error = float(counted.mean()), float(counted.std(ddof=1)) / math.sqrt(len(counted))
-            passes = len(gains) >= DOUBTED_DRAWS and mean - error >= target_gain if doubted else mean >= target_gain
-            if passes or mean + 2 * error < target_gain or len(gains) >= MAX_DRAWS:
+            passes = len(gains) >= needed and mean - doubted * error >= target_gain
+            if passes or mean + 2 * error < target_gain or len(gains) >= needed + UNDECIDED_DRAWS:
                 return mean

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from bs_encoder.resend import Attempt, ResendPolicy
 from shared.link.feedback import Feedback
@@ -23,7 +23,8 @@ class FrameSender:
         self._waiting: deque[Attempt] = deque()  # the first of them are in flight
         self._in_flight, self._holding_back = 0, False
 
-    def queue(self, attempts: Iterable[Attempt]) -> None:
+    def queue(self, attempts: Sequence[Attempt]) -> None:
+        self._link.expect([attempt.transmission for attempt in attempts])
         self._waiting.extend(attempts)
 
     def queue_first(self, attempt: Attempt) -> None:

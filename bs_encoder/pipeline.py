@@ -25,10 +25,11 @@ from shared.link.frames import StreamSettings
 from shared.link.interface import IrsPort, Transmission
 from shared.link.outcomes import NotApplied, Outcome
 from shared.link.simulated import DigitalLink, SimulatedLink
+from shared.maps.batching import batch_size
 from shared.options import SendOptions
 from shared.surface import Surface
 
-BATCH_GROWTH, MAX_BATCH = 8, 64  # the first map leaves at once, and later ones are encoded in ever larger batches
+BATCH_GROWTH = 32  # the first map leaves at once, and later ones are encoded in ever larger batches
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,6 @@ class Pipeline:
         growth = 0 if any(codec.keeps_state for codec in self._request.menu.codecs) else BATCH_GROWTH
         start, count = 0, len(self._request.states)
         while start < count:
-            stop = min(start + min(max(growth * start, 1), MAX_BATCH), count)
+            stop = min(start + min(max(growth * start, 1), batch_size(self._request.surface.elements)), count)
             yield start, stop
             start = stop

@@ -12,7 +12,7 @@ from shared.arrays import Flags, Floats, Integers
 # The ladder is climbed a few rungs at a time, since longer lengths take more work to forecast. For
 # a few maps the calls cost more than the work, so they start with a long stride.
 STRIDE, FIRST_STRIDE_FOR_FEW, FEW_MAPS = 3, 18, 4
-SCALE_POWER = 0.5
+LEAST_CORRECTION = 1.06  # of the forecast loss after each failed check, so that a map needs few
 EQUAL_GAIN = 0.002  # within 0.01 dB, the shorter length is as good
 
 
@@ -47,7 +47,8 @@ class RateControl:
         self._candidates, self._indices, self._lengths = candidates, indices, lengths
         self._target_gain = 10 ** (-target_db / 10)
         self._forecasts, self._checks = np.full((2, len(indices), len(lengths), len(candidates)), np.nan)
-        # A check that finds more lost than was forecast scales the map's other forecasts from that codec alike.
+        # When a check finds more lost than was forecast, the map's other forecasts from that codec are corrected
+        # by the square root of that ratio: part of it is chance.
         self._loss_scale = np.ones((len(indices), 1, len(candidates)))
 
     def choose(self) -> Choices:
@@ -98,7 +99,10 @@ class RateControl:
             self._indices[rows], self._lengths[rung], self._target_gain, doubted
         )
         self._checks[rows, rung, codec] = gains
-        self._loss_scale[rows, 0, codec] = np.maximum((1 - gains) / np.maximum(1 - forecasts, 1e-3), 1) ** SCALE_POWER
+        ratio = (1 - gains) / np.maximum(1 - forecasts, 1e-3)
+        self._loss_scale[rows, 0, codec] = np.maximum(
+            np.sqrt(ratio), LEAST_CORRECTION * self._loss_scale[rows, 0, codec]
+        )
 
 
 def groups(first: Integers, second: Integers) -> Iterator[tuple[int, int, Flags]]:

@@ -1,8 +1,5 @@
 """One ONNX decoder, on one CPU thread."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from psi_codecs.base import Decoded
@@ -15,14 +12,6 @@ from shared.surface import Surface
 import onnxruntime  # after `shared`, which turns its telemetry off
 
 
-@contextmanager
-def _as_input_error(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # ONNX Runtime's errors have no base class of their own
-        raise InputError(f"a model's decoder {problem}: {error}") from None
-
-
 class OnnxGraph:
     """`psi_codecs.model.Graph` describes its inputs and outputs."""
 
@@ -33,8 +22,10 @@ class OnnxGraph:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # it never shrinks
         options.log_severity_level = 4
-        with _as_input_error("cannot be loaded"):
+        try:
             self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own
+            raise InputError(f"a model's decoder cannot be loaded: {error}") from None
         self.inputs = {each.name: each.shape for each in self.session.get_inputs()}
         self.outputs = {each.name: each.shape for each in self.session.get_outputs()}
 
@@ -61,8 +52,10 @@ class BoundGraph:
             raise InputError(f"a decoder needs inputs that this release lacks: {', '.join(unknown)}")
         for name in self._per_frame:
             self._binding.bind_cpu_input(name, inputs[name])
-        with _as_input_error("does not fit its manifest"):
+        try:
             self._session.run_with_iobinding(self._binding)
+        except RuntimeError as error:
+            raise InputError(f"a model's decoder does not fit its manifest: {error}") from None
         return self._outputs
 
     def decode(self, frame_inputs: GraphInputs, state: Floats | None = None) -> Decoded:

@@ -24,7 +24,8 @@ Stream = tuple[str, StreamSettings]  # with a codec's id
 
 
 def _size_bytes(tables: GraphInputs) -> int:
-    return min(sum(table.nbytes for table in tables.values()) + 1000, TABLE_CACHE_BYTES)
+    distinct = {id(table): table.nbytes for table in tables.values()}  # a table may have two names
+    return min(sum(distinct.values()) + 1000, TABLE_CACHE_BYTES)
 
 
 class Runtime:

@@ -56,7 +56,7 @@ def test_symbols_at_a_rate(rate, symbols):
 
 def test_the_ladder_rises_in_small_steps_to_its_top():
     rungs = np.array(ladder(2000))
-    assert (rungs[0], rungs[-1]) == (4, 2000)
+    assert (rungs[0], rungs[-1]) == (2, 2000)
     assert (np.diff(rungs) > 0).all()
     assert (np.diff(rungs) <= np.maximum(2, 0.25 * rungs[:-1])).all()
 

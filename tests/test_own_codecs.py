@@ -17,6 +17,7 @@ from psilink import Client, InputError, Simulator
 from psilink.lab.export import write_bundle
 from psilink.testbed import free_ports, running_nodes
 from shared.link.frames import StreamSettings
+from shared.models.bundle import Scope
 from shared.surface import Surface
 
 EXAMPLE = f"{Path(__file__).parent.parent}/examples/own_codec.py:EveryOtherRow"
@@ -68,7 +69,7 @@ class Summing(torch.nn.Module):
 
 
 class DifferenceModel(Model):
-    codec, configure = DifferenceCodec, None
+    codec, configure, scope = DifferenceCodec, None, Scope(shape=SURFACE.shape, symbols=12)
 
     class Config(BaseModel):
         pass

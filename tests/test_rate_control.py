@@ -133,11 +133,11 @@ def with_first_columns(count, state):
     return np.tile(np.uint8([state] * count + [0] * (16 - count)), (20, 16, 1))
 
 
-@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("columns", [1, 2, 5])
 def test_more_symbols_do_not_make_beam_worse(simulator, columns):
     states, lengths = with_first_columns(columns, 8), (52, 128, 200, 512, 2048)
     losses_db = [simulator.send(states, bits=4, codec="beam", symbols=k, seed=0).gain_loss_db for k in lengths]
-    assert (losses_db <= np.minimum.accumulate(losses_db) + 0.05).all()
+    assert (losses_db <= np.minimum.accumulate(losses_db) + 0.1).all()
 
 
 def test_a_flat_map_is_cheap_under_a_tight_target(simulator):

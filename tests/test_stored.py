@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens, and decodes as it did. That release made every file in stored/release-0.1.0."""
+"""What was stored opens, and decodes as it did. Release 0.1.0 made every file in stored/release-0.1.0."""
 
 import hashlib
 import json
@@ -35,8 +35,9 @@ def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
     assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3
 
 
-def test_stored_packets_decode_to_the_same_states_without_torch():
-    for packet, digest in json.loads((STORED / "packets.json").read_text()).items():
+@pytest.mark.parametrize("file", [STORED / "packets.json", STORED.parent / "packets-version-2.json"], ids=["1", "2"])
+def test_stored_packets_decode_to_the_same_states_without_torch(file):
+    for packet, digest in json.loads(file.read_text()).items():
         assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
     code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

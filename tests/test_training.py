@@ -86,7 +86,7 @@ def test_export_notices_a_graph_that_differs_from_torch():
 
 def test_the_beam_codec_learns_to_forecast_and_exports():
     torch.manual_seed(0)
-    codec = BeamModel(BeamConfig(tiers=BeamConfig().tiers[:3]))
+    codec = BeamModel(BeamConfig(tiers=BeamConfig().tiers[:3], forecasts_failure=True))
     trainer = Trainer(codec, MixedSource(), codec.recipe(ModelRequest())._replace(steps=25, batch=4), 0)
     before = trainer.validate()["forecast_error_percent"]
     assert list(trainer.steps())[-1] == 25
@@ -132,10 +132,16 @@ def test_a_damaged_bundle_is_refused(tmp_path, damage, cause):
         ("packed", {"scope": {"shape": [0, 4]}}, "elements"),
         ("packed", {"decoders": [{"file": "designs.npz"}]}, "cannot be loaded"),
         ("beam", {"config": {"tiers": []}}, "does not describe"),
-        ("prompt-4x4", {"scope": {}}, "more than its model can carry"),
+        ("prompt-4x4", {"scope": {}}, "does not fit its manifest"),
     ],
 )
 def test_a_manifest_that_makes_no_sense_is_refused(psilink, tmp_path, model, changes, cause):
     edit_manifest(shutil.copytree(SHIPPED_MODELS / model, tmp_path / "model"), **changes)
     np.save("a.npy", np.eye(4, dtype=np.uint8))
     assert cause in psilink("simulate a.npy --model model --symbols 8").error
+
+
+def test_an_encoder_is_not_loaded_for_more_than_it_can_carry(tmp_path):
+    edit_manifest(shutil.copytree(SHIPPED_MODELS / "prompt-4x4", tmp_path / "model"), scope={})
+    with pytest.raises(InputError, match="more than its model can carry"):
+        PromptModel.load_encoder(Bundle.open(tmp_path / "model"))

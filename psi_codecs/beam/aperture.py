@@ -45,9 +45,9 @@ class Aperture:
         self.slope_scale, self.curvature_scale = scale[1:3], scale[3:6]
         self.max_curvature: Floats = CURVATURE_LIMIT / max(self.shape) * self.curvature_scale * (1, 1, 0.7)
 
-    def slope_grid(self, oversampling: int) -> list[Floats]:
+    def slope_grid(self, oversampling: float) -> list[Floats]:
         """The slopes, along y and along x, of an oversampled DFT's bins."""
-        sizes = [oversampling * side if side > 1 else 1 for side in self.shape]
+        sizes = [round(oversampling * side) if side > 1 else 1 for side in self.shape]
         return [math.tau * np.fft.fftfreq(size) * scale for size, scale in zip(sizes, self.slope_scale, strict=True)]
 
     def scattered(self, count: int) -> Integers | slice:

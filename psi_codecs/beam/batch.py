@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 UNSAFE_DISCOUNT = 0.7  # of the forecast of a candidate that fails more often than a loss target allows
 TELLING_SYMBOLS = 20  # in a shorter frame a wrong beam fits as well as the right one, so no failure is reported
 HOPE = 0.01  # added to a share under a loss target, so that what may well meet it gets its check
-SCREEN_FROM = 1
+SCREENED_SYMBOLS = 88  # frames from this length carry so many beams that forecasts are not trusted
 SCREENING_DRAWS = 4
 SCREENING_SLACK = 0.02  # of gain
 
@@ -65,10 +65,11 @@ class BeamBatch(EncodedBatch):
             self.expected_gains(indices, [symbols])
         chosen = self._forecasts[symbols][indices].argmax(axis=1)
         latents = self.latents_of(indices, chosen, symbols)
-        if self.decode and symbols >= SCREEN_FROM:
+        # Under a loss target, rate control checks the choice. One flat beam is never hard to find.
+        if self.decode and symbols >= SCREENED_SYMBOLS and self._settings.max_loss_db is None:
             settings = self._settings.at(symbols)
             draw = random_draw([settings.link], symbols, rng_for(Purpose.SCREENING, symbols), SCREENING_DRAWS)
-            for row in np.flatnonzero(chosen != CURVED_BEAMS):  # one flat beam is never hard to find
+            for row in np.flatnonzero(chosen != CURVED_BEAMS):
                 latents[row] = self._screened(indices[row, None], latents[row], settings, draw)
         return latents
 
@@ -90,23 +91,28 @@ class BeamBatch(EncodedBatch):
         return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[indices, None], 0)
 
     def _screened(self, index: Integers, latent: Floats, settings: StreamSettings, draw: Draw[Floats]) -> Floats:
-        """Analysis by synthesis, for one map [1]: the best candidate that really decodes about as it is forecast to.
+        """Analysis by synthesis, for one map [1]: `latent`, unless it decodes clearly worse than it is forecast to.
 
-        A fit can match a map through beams that all but cancel, and which the decoder cannot tell apart.
+        A fit can match a map through beams that all but cancel, and which the decoder cannot tell apart. Then the
+        other candidates are decoded too, in the order of their forecasts.
         """
-        assert self.decode
-        expected, tried, for_irs = (
-            self._forecasts[settings.symbols][index[0]].copy(),
-            dict[int, Floats](),
-            settings.for_irs(),
-        )
-        while (best := int(expected.argmax())) not in tried:
-            tried[best] = self.latents_of(index, np.array([best]), settings.symbols)[0] if tried else latent
-            gains = []
-            for received, reliability in zip(draw.receive(tried[best]), draw.reliability, strict=True):
-                applied = self.decode(received[None], reliability[None], for_irs)
-                gains.append(scores.gains(self._states[index], applied, settings.surface).item())
-                if gains[-1] > expected[best] - SCREENING_SLACK:
-                    return tried[best]
-            expected[best] = np.mean(gains)
-        return tried[best]
+
+        def decoded_gains(symbols: Floats, draws: slice) -> Floats:
+            assert self.decode
+            applied = self.decode(draw.receive(symbols)[draws], draw.reliability[draws], settings.for_irs())
+            return scores.gains(self._states[index], applied, settings.surface)
+
+        forecasts = self._forecasts[settings.symbols][index[0]]
+        first, *others = np.argsort(-forecasts, kind="stable")[: np.count_nonzero(forecasts)]
+        gains = np.empty(0)
+        for number in range(SCREENING_DRAWS):
+            gains = np.append(gains, decoded_gains(latent, slice(number, number + 1)))
+            if gains.mean() > forecasts[first] - SCREENING_SLACK:
+                return latent
+        to_beat = gains.mean()
+        for candidate in others:
+            if self.candidates.gains[index[0], candidate] > to_beat:
+                rival = self.latents_of(index, np.array([candidate]), settings.symbols)[0]
+                if (gain := decoded_gains(rival, slice(None)).mean()) > to_beat:
+                    latent, to_beat = rival, gain
+        return latent

@@ -27,9 +27,7 @@ class BeamCodec(BundledCodec):
 
     @staticmethod
     def tables(settings: StreamSettings, read: ReadFile) -> GraphInputs:
-        made = tables.beam_tables(settings.surface.shape, tables.distinct_samples(settings.symbols))
-        # The graphs of bundles from release 0.1.0 call the curvature's tables bend_*.
-        return made | {f"bend_{name}": made[f"curvature_{name}"] for name in tables.Search._fields}
+        return tables.beam_tables(settings.surface.shape, tables.distinct_samples(settings.symbols))
 
     def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
         batch = self.encoder.read(states, settings)

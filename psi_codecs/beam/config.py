@@ -18,6 +18,7 @@ class Tier(BaseModel, frozen=True):
     doublings: tuple[int, ...]
     series_step: float | None  # none: the largest that is sure to converge, which costs five operators
     model_error: float  # the power of beams not found yet, which limits the trust in any one symbol
+    first_error: float = 0.13  # the same, in the search for the first beam
     # Amplitudes are sent to this power. Below 1, weak beams are easier to find.
     emphasis: float = Field(default=1.0, gt=0, le=2)
 
@@ -29,7 +30,7 @@ class Tier(BaseModel, frozen=True):
 
 class BeamConfig(BaseModel, frozen=True):
     tiers: tuple[Tier, ...] = (
-        Tier(min_symbols=1, beams=1, doublings=(4, 4), series_step=None, model_error=0.005),
+        Tier(min_symbols=1, beams=1, doublings=(4, 4), series_step=None, model_error=0.005, first_error=0.005),
         Tier(min_symbols=15, beams=2, doublings=(3, 5, 5), series_step=None, model_error=0.06),
         Tier(min_symbols=24, beams=3, doublings=(3, 4, 4, 4), series_step=0.55, model_error=0.065),
         Tier(min_symbols=36, beams=4, doublings=(2, 3, 3, 4), series_step=0.6, model_error=0.075, emphasis=0.85),
@@ -40,7 +41,7 @@ class BeamConfig(BaseModel, frozen=True):
     encoder_width: int = 32
     encoder_depth: int = 2
     gate_width: int = 16
-    confidence_width: int = 32
+    confidence_width: int = 48
     forecasts_failure: bool = False  # the encoder of a bundle from release 0.1.0 does not
 
     @model_validator(mode="after")

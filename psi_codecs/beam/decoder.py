@@ -37,19 +37,18 @@ class Gates(nn.Module):
 
 
 class Confidence(nn.Module):
-    """The probability that a frame has not failed, as `config.FAILURE_SHARE` defines it."""
+    """The logit of the probability that a frame has not failed, as `config.FAILURE_SHARE` defines it."""
 
     def __init__(self, clues: int, width: int) -> None:
         super().__init__()
-        self.hidden, self.head = nn.Linear(clues, width), nn.Linear(width, 1)
-        with torch.no_grad():
-            self.hidden.weight *= 0.5
-            self.head.bias.fill_(2)
+        self.layers = nn.Sequential(
+            nn.Linear(clues, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)
+        )
 
     def forward(self, clues: Tensor) -> Tensor:
-        """Powers and counts [1, clues] -> [1, 1]."""
-        confidence: Tensor = self.head(self.hidden((clues + 1e-3).log()).relu()).sigmoid()
-        return confidence
+        """Powers and counts [n, clues] -> [n, 1]."""
+        logits: Tensor = self.layers((clues + 1e-3).log())
+        return logits
 
 
 class BeamDecoder(nn.Module):
@@ -81,10 +80,10 @@ class BeamDecoder(nn.Module):
         surface_terms: Tensor,
         sample_terms: Tensor,
         swapped_pairs: Tensor,
-        beam_direct: Tensor,
-        beam_crossed: Tensor,
-        beam_columns: Tensor,
-        beam_points: Tensor,
+        slope_direct: Tensor,
+        slope_crossed: Tensor,
+        slope_columns: Tensor,
+        slope_points: Tensor,
         curvature_direct: Tensor,
         curvature_crossed: Tensor,
         curvature_columns: Tensor,
@@ -92,19 +91,26 @@ class BeamDecoder(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Its codec's inputs -> the beams' sum [2, M], real parts and then imaginary; and its confidence [1, 1]."""
         tables = Tables(
-            sample_terms, swapped_pairs, beam_direct, beam_crossed, beam_columns, beam_points,
+            sample_terms, swapped_pairs, slope_direct, slope_crossed, slope_columns, slope_points,
             curvature_direct, curvature_crossed, curvature_columns, curvature_points,
         )  # fmt: skip
-        state, frame_powers, chi_square = self.finder(samples_received, samples_reliability, tables)
+        field, clues = self.decode(samples_received, samples_reliability, surface_terms, tables)
+        return field, self.confidence(clues).sigmoid()
+
+    def decode(
+        self, received: Tensor, reliability: Tensor, surface_terms: Tensor, tables: Tables
+    ) -> tuple[Tensor, Tensor]:
+        """The beams' sum, and the clues [1, C] that its confidence is judged by."""
+        state, frame_powers, chi_square = self.finder(received, reliability, tables)
         powers = torch.addmm(self.least_power, self.to_powers, (state * state).T)
-        heard, sides = samples_reliability.sum(dim=1, keepdim=True), beam_points[:1].abs()
-        confidence = self.confidence(torch.cat([powers.T, frame_powers, chi_square, heard, sides], dim=1))
+        heard, sides = reliability.sum(dim=1, keepdim=True), tables.slope_points[:1].abs()
+        clues = torch.cat([powers.T, frame_powers, chi_square, heard, sides], dim=1)
         if self.gates:
             gates = self.gates(powers, frame_powers, self.position)
             state = state * torch.addmm(self.ungated, gates.T, self.to_entries)
         phases = torch.addmm(self.quadrature, self.beam_phases * state, self.to_terms)
         amplitudes = (state @ self.to_amplitudes).clamp(min=1e-6) ** (1 / self.finder.tier.emphasis)
-        return (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1), confidence
+        return (amplitudes @ (phases @ surface_terms).cos()).reshape(2, -1), clues
 
 
 def decode_batch(
@@ -114,12 +120,12 @@ def decode_batch(
     surface: Surface,
     elements: Integers | slice = slice(None),
 ) -> tuple[Tensor, Tensor]:
-    """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, and the confidence [n], in torch."""
+    """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, and their clues [n, C], in torch."""
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
     frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
-    tables = {name: torch.tensor(table, device=device) for name, table in beam_tables(surface.shape, samples).items()}
-    tables["surface_terms"] = tables["surface_terms"].unflatten(1, (2, -1))[..., elements].flatten(1)
-    fields, confidence = torch.vmap(lambda frame: decoder(*frame, **tables))(
-        torch.tensor(frames[:, :, None], device=device)
-    )
-    return fields, confidence.flatten()
+    made = beam_tables(surface.shape, samples)
+    tables = Tables(*(torch.tensor(made[name], device=device) for name in Tables._fields))
+    terms = torch.tensor(made["surface_terms"], device=device).unflatten(1, (2, -1))[..., elements].flatten(1)
+    decode = torch.vmap(lambda frame: decoder.decode(frame[0], frame[1], terms, tables))
+    fields, clues = decode(torch.tensor(frames[:, :, None], device=device))
+    return fields, clues[:, 0]

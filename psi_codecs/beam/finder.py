@@ -45,10 +45,10 @@ Pulls = tuple[Tensor, Tensor]  # the weighted residual [1, 2n], and the same wit
 class Tables(NamedTuple):
     sample_terms: Tensor
     swapped_pairs: Tensor
-    beam_direct: Tensor
-    beam_crossed: Tensor
-    beam_columns: Tensor
-    beam_points: Tensor
+    slope_direct: Tensor
+    slope_crossed: Tensor
+    slope_columns: Tensor
+    slope_points: Tensor
     curvature_direct: Tensor
     curvature_crossed: Tensor
     curvature_columns: Tensor
@@ -137,7 +137,9 @@ class BeamFinder(nn.Module):
         The powers are those of the residual and of chance. The statistic weighs the residual by the noise alone.
         """
         evidence = self._weigh(received, reliability, tables)
-        state, residual = self._pursue(received, evidence, tables)
+        # Until a beam is found, the others disturb the search as noise does. These are its weights times the samples.
+        first_pull = received / (1 / (1 - self.tier.first_error) - reliability)
+        state, residual = self._pursue(first_pull, evidence, tables)
         unweighted = residual / evidence.weight
         chi_square = functional.linear(unweighted * reliability / (1 + 1e-4 - reliability), unweighted)
         return state, torch.cat([functional.linear(residual, residual), evidence.chance], dim=1), chi_square
@@ -156,14 +158,13 @@ class BeamFinder(nn.Module):
             received / floored * weight, weight, chance, terms, terms * weight, self.offsets @ tables.sample_terms
         )
 
-    def _pursue(self, received: Tensor, evidence: Evidence, tables: Tables) -> tuple[Tensor, Tensor]:
+    def _pursue(self, first_pull: Tensor, evidence: Evidence, tables: Tables) -> tuple[Tensor, Tensor]:
         """The state [1, 4T], with 0 for each wave that is not there, and the residual [1, 2n]."""
         tier, residual = self.tier, evidence.observed
         state, kept = torch.zeros_like(self.is_amplitude), self.rows_of[1]
         for wave, doublings in enumerate(tier.doublings, start=1):
             if wave <= tier.beams:
-                # Other beams disturb the first search more than noise does, so it weighs the samples more evenly.
-                pull = received if wave == 1 and tier.beams > 1 else residual * evidence.weight
+                pull = first_pull if wave == 1 else residual * evidence.weight
                 pulls = pull, pull.index_select(1, tables.swapped_pairs)
                 state, power = self._place_beam(state, wave, pulls, tables)
                 if wave > 1:
@@ -184,13 +185,13 @@ class BeamFinder(nn.Module):
 
     def _place_beam(self, state: Tensor, wave: int, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:
         """Place the strongest beam at amplitude 0, for the next step to fit. Also returns its power [1, 1]."""
-        rows = tables.beam_direct * pulls[0] + tables.beam_crossed * pulls[1]
-        correlation = (rows @ tables.beam_columns).reshape(2, -1)
+        rows = tables.slope_direct * pulls[0] + tables.slope_crossed * pulls[1]
+        correlation = (rows @ tables.slope_columns).reshape(2, -1)
         power = self.add_squares @ (correlation * correlation)
         best, first = power.argmax(dim=1), 4 * (wave + 1)
         phase_bin = (correlation.index_select(1, best).T @ self.directions).argmax(dim=1)
         state = state + (self.angles @ self.eye[first + 1, None]).index_select(0, phase_bin)
-        state = torch.addmm(state, tables.beam_points.index_select(0, best), self.eye[first + 2 : first + 4])
+        state = torch.addmm(state, tables.slope_points.index_select(0, best), self.eye[first + 2 : first + 4])
         return state, power.index_select(1, best)
 
     def _place_curvature(self, state: Tensor, pulls: Pulls, tables: Tables) -> tuple[Tensor, Tensor]:

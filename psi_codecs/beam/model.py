@@ -1,7 +1,8 @@
 """How the beam codec is trained and exported."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -9,13 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.beam.aperture import aperture_of
-from psi_codecs.beam.batch import BeamBatch
+from psi_codecs.beam.batch import UNSAFE_DISCOUNT, BeamBatch
 from psi_codecs.beam.codec import BeamCodec
 from psi_codecs.beam.config import FAILURE_SHARE, BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
 from psi_codecs.beam.encoder import BeamEncoder
 from psi_codecs.model import Graph, LearnedModel, ModelRequest, Recipe, Size, TrainingStep
-from shared.arrays import Floats, States
+from shared.arrays import Floats, Integers, States
 from shared.errors import InputError
 from shared.link.channel import MIN_SNR_DB, Channel, Fading, LinkModel, Receiver, random_draw
 from shared.link.frames import StreamSettings
@@ -26,8 +27,10 @@ from shared.surface import Surface
 LENGTHS_PER_STEP = 3
 SCORED_ELEMENTS = 512
 NEAR_BEST = 0.97  # the gates learn from the candidates that the encoder might send
-USUAL_RISK = 0.1  # the confidence learns from those, and from the safer ones that a loss target calls for
-RISK_WEIGHT, CONFIDENCE_WEIGHT = 0.5, 0.3  # in the loss
+RISK_WEIGHT = 0.5  # in the loss
+# For the confidence: lengths and draws for each batch of maps, and the risks that a sender may take.
+CALIBRATION_LENGTHS, CALIBRATION_DRAWS, LEAST_RISK, MOST_RISK = 5, 8, 0.005, 0.2
+CALIBRATION_EPOCHS, CALIBRATION_BATCH = 30, 1024
 
 SEARCH_AXES = {"direct": [0, 1], "crossed": [0, 1], "points": [0]}
 DYNAMIC_AXES = {
@@ -36,9 +39,9 @@ DYNAMIC_AXES = {
     "surface_terms": [1],
     "sample_terms": [1],
     "swapped_pairs": [0],
-    "beam_columns": [1, 2],
+    "slope_columns": [1, 2],
     "curvature_columns": [0, 1],
-    **{f"{search}_{name}": axes for search in ("beam", "curvature") for name, axes in SEARCH_AXES.items()},
+    **{f"{search}_{name}": axes for search in ("slope", "curvature") for name, axes in SEARCH_AXES.items()},
 }
 
 
@@ -75,52 +78,96 @@ class BeamModel(LearnedModel):
             yield Graph(decoder, ["phasors", "confidence"], examples, DYNAMIC_AXES, tier.min_symbols)
 
     def training_step(self, states: States, surface: Surface, rng: np.random.Generator) -> TrainingStep:
-        """Send every candidate. The encoder learns what arrives, the gates to make it more, the confidence to tell."""
+        """Send every candidate. The encoder learns what arrives, and the gates learn to make it more."""
         batch = BeamBatch(self.encoder, states, StreamSettings(surface, 1))
         lengths = [_random_length(surface, rng) for _ in range(LENGTHS_PER_STEP)]
         losses, figures = zip(*(self._train_at(k, batch, states, rng) for k in lengths), strict=True)
-        gain, error, surprise = np.mean(figures, axis=0).tolist()
+        gain, error = np.mean(figures, axis=0).tolist()
         scores = {"gain_loss_db": -decibels(gain), "forecast_error_percent": 100 * error}
-        return TrainingStep(torch.stack(losses).mean(), scores | {"confidence_cross_entropy": surprise})
+        return TrainingStep(torch.stack(losses).mean(), scores)
+
+    def calibrate(self, batches: Iterable[tuple[States, Surface]], rng: np.random.Generator) -> None:
+        """Fit each tier's confidence by logistic regression, on frames such as a loss target leads to."""
+        examples: dict[int, list[Tensor]] = defaultdict(list)
+        for states, surface in batches:
+            batch = BeamBatch(self.encoder, states, StreamSettings(surface, 1))
+            for symbols in (_random_length(surface, rng) for _ in range(CALIBRATION_LENGTHS)):
+                examples[self.config.tier_index(symbols)].append(self._examples(symbols, batch, states, rng))
+        for tier, parts in examples.items():
+            decoder, rows = self.decoders[tier], torch.cat(parts)
+            assert isinstance(decoder, BeamDecoder)
+            steps = CALIBRATION_EPOCHS * len(rows) // CALIBRATION_BATCH
+            optimiser = torch.optim.AdamW(decoder.confidence.parameters(), fused=True)
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = 0.005 * (1 + math.cos(math.pi * step / steps))
+                sample = rows[rng.integers(len(rows), size=CALIBRATION_BATCH)]
+                optimiser.zero_grad()
+                functional.binary_cross_entropy_with_logits(decoder.confidence(sample[:, 1:]), sample[:, :1]).backward()
+                optimiser.step()
+
+    @torch.no_grad()
+    def _examples(self, symbols: int, batch: BeamBatch, states: States, rng: np.random.Generator) -> Tensor:
+        """One row for each frame: 1 unless it failed, then its clues."""
+        prompts, clean, forecast, risk = self._forecast(symbols, batch, rng)
+        limits = np.exp(rng.uniform(math.log(LEAST_RISK), math.log(MOST_RISK), (len(states), 1)))
+        chosen = (forecast.numpy(force=True) * np.where(risk.numpy(force=True) > limits, UNSAFE_DISCOUNT, 1)).argmax(1)
+        indices = np.arange(len(states)).repeat(CALIBRATION_DRAWS)
+        _, gain, clues = self._send(batch, indices, chosen[indices], states, prompts, rng)
+        clean_gain = gain.new_tensor(clean[indices, chosen[indices]])
+        # A fit that misses its map is never sent under a target, and whether it fails is chance.
+        return torch.column_stack([gain >= FAILURE_SHARE * clean_gain, clues])[clean_gain > 0.5]
+
+    def _forecast(
+        self, symbols: int, batch: BeamBatch, rng: np.random.Generator
+    ) -> tuple[list[StreamSettings], Floats, Tensor, Tensor]:
+        """A random prompt for each map; and each candidate's clean gain, forecast gain and risk, all [N, T]."""
+        candidates, tensor = batch.candidates, self.encoder.position.new_tensor
+        tokens = batch.prepare(np.arange(len(candidates.gains)), symbols)
+        prompts = [StreamSettings(candidates.surface, symbols, _random_link(rng)) for _ in candidates.gains]
+        clean = (candidates.gains * self.encoder.usable(symbols))[:, :tokens]
+        logits = self.encoder(tensor(candidates.features[:, :tokens]), self.encoder.describe(prompts))
+        share, risk = logits.sigmoid().unbind(dim=2)
+        return prompts, clean, tensor(clean) * share, risk
 
     def _train_at(
         self, symbols: int, batch: BeamBatch, states: States, rng: np.random.Generator
     ) -> tuple[Tensor, list[float]]:
-        """The loss; and the chosen candidates' mean gain, their forecasts' mean error and the confidence's loss."""
-        surface, tensor = batch.candidates.surface, self.encoder.position.new_tensor
-        tokens = batch.prepare(np.arange(len(states)), symbols)
-        prompts = [StreamSettings(surface, symbols, _random_link(rng)) for _ in states]
-        clean = (batch.candidates.gains * self.encoder.usable(symbols))[:, :tokens]
-        logits = self.encoder(tensor(batch.candidates.features[:, :tokens]), self.encoder.describe(prompts))
-        share, risk = logits.sigmoid().unbind(dim=2)
-        forecast = tensor(clean) * share
+        """The loss; and the chosen candidates' mean gain, and their forecasts' mean error."""
+        prompts, clean, forecast, risk = self._forecast(symbols, batch, rng)
         # A long frame has many candidates, each slow to decode: it sends a random share of them.
         best = forecast.numpy(force=True)
-        is_best = best == best.max(axis=1, keepdims=True)
-        tried = indices, chosen = np.nonzero((clean > 0) & (is_best | (rng.random(clean.shape) < (5 / tokens) ** 2)))
-        draw = random_draw([prompts[index].link for index in indices], symbols, rng)
-        received = draw.receive(batch.latents_of(indices, chosen, symbols))
-        smooth, arrived, confidence = self._decode(received, draw.reliability, states[indices], surface)
-        forecast, risk, gain = forecast[tried], risk[tried], arrived.clamp(0, 1).square()
-        failed = (gain < FAILURE_SHARE * tensor(clean[tried])).float()
-        likely = tensor(best[tried] >= NEAR_BEST * best.max(axis=1)[indices])
-        usual = torch.maximum(likely, risk.detach() < USUAL_RISK)
-        surprise = functional.binary_cross_entropy(1 - confidence, failed, usual / usual.mean())
+        is_best, share = best == best.max(axis=1, keepdims=True), (5 / clean.shape[1]) ** 2
+        tried = indices, chosen = np.nonzero((clean > 0) & (is_best | (rng.random(clean.shape) < share)))
+        smooth, gain, _ = self._send(batch, indices, chosen, states, prompts, rng)
+        forecast, failed = forecast[tried], (gain < FAILURE_SHARE * gain.new_tensor(clean[tried])).float()
+        likely = gain.new_tensor(best[tried] >= NEAR_BEST * best.max(axis=1)[indices])
         loss = (
             functional.binary_cross_entropy(forecast.clamp(1e-5, 1 - 1e-5), gain)
-            - (likely * smooth.clamp(min=0).square()).sum() / likely.sum()
-            + RISK_WEIGHT * functional.binary_cross_entropy(risk, failed)
-            + CONFIDENCE_WEIGHT * surprise
+            + RISK_WEIGHT * functional.binary_cross_entropy(risk[tried], failed)
+            - (likely * smooth).sum() / likely.sum()
         )
         sent = is_best[tried]
-        return loss, [each.item() for each in (gain[sent].mean(), (forecast - gain)[sent].abs().mean(), surprise)]
+        return loss, [gain[sent].mean().item(), (forecast - gain)[sent].abs().mean().item()]
 
-    def _decode(self, received: Floats, reliability: Floats, states: States, surface: Surface) -> list[Tensor]:
-        """Each frame's mean cosine of error [n], before and after rounding to states, and its confidence [n]."""
-        decoder = self.decoders[self.config.tier_index(received.shape[1])]
+    def _send(
+        self,
+        batch: BeamBatch,
+        indices: Integers,
+        chosen: Integers,
+        states: States,
+        prompts: list[StreamSettings],
+        rng: np.random.Generator,
+    ) -> list[Tensor]:
+        """One candidate [n] of each map [n] -> its gain [n] before and after rounding to states, and its clues."""
+        surface, symbols, states = prompts[0].surface, prompts[0].symbols, states[indices]
+        decoder, scored = (
+            self.decoders[self.config.tier_index(symbols)],
+            aperture_of(surface.shape).scattered(SCORED_ELEMENTS),
+        )
         assert isinstance(decoder, BeamDecoder)
-        scored = aperture_of(surface.shape).scattered(SCORED_ELEMENTS)
-        fields, confidence = decode_batch(decoder, received, reliability, surface, scored)
+        draw = random_draw([prompts[index].link for index in indices], symbols, rng)
+        received = draw.receive(batch.latents_of(indices, chosen, symbols))
+        fields, clues = decode_batch(decoder, received, draw.reliability, surface, scored)
         real, imag = fields.unbind(dim=1)
         wanted = real.new_tensor(surface.phases_rad(states.reshape(len(states), -1)[:, scored]))
         power = real**2 + imag**2
@@ -131,7 +178,7 @@ class BeamModel(LearnedModel):
             smooth = (real * wanted.cos() + imag * wanted.sin()) * torch.rsqrt(power + 1e-3 * mean_power)
         applied = surface.nearest_states(torch.atan2(imag, real).numpy(force=True))
         rounded = real.new_tensor(surface.phases_rad(applied))
-        return [smooth.mean(dim=1), (rounded - wanted).cos().mean(dim=1), confidence]
+        return [*(each.mean(dim=1).clamp(0, 1).square() for each in (smooth, (rounded - wanted).cos())), clues]
 
 
 def _random_length(surface: Surface, rng: np.random.Generator) -> int:

@@ -24,6 +24,8 @@ from shared.arrays import Flags, Floats, Integers
 CURVATURE_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
 FINE_GRID_BELOW_SYMBOLS = 32  # with few samples, a sidelobe on the grid can beat a peak off it
+# A long frame is searched 16 times. So that this fits the latency budget, its grid is thinned on a surface over 80x80.
+THIN_GRID_FROM_SAMPLES, THIN_GRID_POINTS = 75, 160 * 160
 SCRAMBLING_RAD = (scatter(MAX_SAMPLES) * (math.tau / 2**32)).astype(np.float32)
 # Sinusoids at these frequencies are nearly orthogonal over any prefix of 14 or more samples.
 SEQUENCE_FREQUENCIES_RAD = (0.83, 1.97, 2.71, 0.41, 1.21, 1.59, 2.33)
@@ -98,6 +100,9 @@ class _ShapeTables:
     def __init__(self, shape: tuple[int, int]) -> None:
         aperture = aperture_of(shape)
         self.fine, self.coarse = (Grid.of(aperture.slope_grid(oversampling)) for oversampling in (4, 2))
+        is_large = 4 * aperture.elements > THIN_GRID_POINTS
+        oversampling = math.sqrt(THIN_GRID_POINTS / aperture.elements)
+        self.thin = Grid.of(aperture.slope_grid(oversampling)) if is_large else self.coarse
         reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
         self.curvatures = Grid.of([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches])
         quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), aperture.elements)
@@ -112,7 +117,9 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     of_shape = _shape_tables(shape)
     terms = np.vstack([aperture_of(shape).basis[:3, sampling_order(*shape)], CURVATURE_SEQUENCES])[:, :samples]
     scrambling = SCRAMBLING_RAD[:samples]
-    beams = (of_shape.fine if 2 * samples < FINE_GRID_BELOW_SYMBOLS else of_shape.coarse).search(terms[1:3], 0.0)
+    whole = of_shape.fine if 2 * samples < FINE_GRID_BELOW_SYMBOLS else of_shape.coarse
+    grid = of_shape.thin if samples >= THIN_GRID_FROM_SAMPLES else whole
+    slopes = grid.search(terms[1:3], 0.0)
     curvatures = of_shape.curvatures.search(terms[3:6], scrambling)
     quadrature = np.tile([0, -math.pi / 2], samples)  # Q = cos(phase - pi/2)
     tables = {
@@ -120,10 +127,15 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
         "sample_terms": np.vstack([terms.repeat(2, axis=1), quadrature, scrambling.repeat(2)]),
         # The ten terms at every element, and again with the phase that turns cosine into sine: [11, 2M].
         "surface_terms": of_shape.surface_terms,
-        **{f"beam_{name}": table for name, table in beams._asdict().items()},
+        **{f"slope_{name}": table for name, table in slopes._asdict().items()},
         # A curvature is searched for by its three quadratic terms; the cubic ones are small enough to refine.
         **{f"curvature_{name}": table for name, table in curvatures._asdict().items()},
         "curvature_columns": curvatures.columns[0],  # its phase is known, so the real part is enough
     }
     floats = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
+    # The graphs of bundles from release 0.1.0 call the curvature bend_*, and search the whole grid as beam_*.
+    unthinned = None if grid is whole else whole.search(terms[1:3], 0.0)
+    for name in Search._fields:
+        floats[f"bend_{name}"] = floats[f"curvature_{name}"]
+        floats[f"beam_{name}"] = np.ascontiguousarray(getattr(unthinned, name, floats[f"slope_{name}"]))
     return {**floats, "swapped_pairs": np.arange(2 * samples) ^ 1}

@@ -90,6 +90,7 @@ def train(
         make_folder(out)
         with flushing_denormals():
             _run(trainer)
+            trainer.calibrate()
         note(f"validation: {_scores(trainer)}")
         record = trainer.record()
     else:

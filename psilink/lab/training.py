@@ -18,6 +18,7 @@ from shared.randomness import Purpose, rng_for
 
 WARM_UP_SHARE = 0.03
 VALIDATIONS = 20
+CALIBRATION_SHARE = 0.08  # batches for each step
 
 
 def usable_device(name: str) -> torch.device:
@@ -62,6 +63,12 @@ class Trainer:
                 self.validation = self.validate()
                 self.save()
             yield self.step
+
+    def calibrate(self) -> None:
+        """After the last step, on fresh maps."""
+        rng = rng_for(Purpose.TRAINING, self._seed, self.recipe.steps)
+        count = math.ceil(CALIBRATION_SHARE * self.recipe.steps)
+        self.model.eval().calibrate((self._source.batch(self.recipe.batch, rng) for _ in range(count)), rng)
 
     def save(self) -> None:
         assert self._checkpoint

@@ -12,10 +12,10 @@ class Feedback(StrEnum):
 
 # Both are odds of a failed frame under a target of 1 dB. They scale with the power that a target lets go.
 # A frame is declined above these. With no feedback it is not sent again, so it has to be probably wrong.
-DECLINING_ODDS = {Feedback.STATES: 0.1, Feedback.ACK: 0.05, Feedback.NONE: 1.0}
+DECLINING_ODDS = {Feedback.STATES: 0.22, Feedback.ACK: 0.1, Feedback.NONE: 1.0}
 # A sender avoids frames that are forecast to fail more often than this.
-SENDING_ODDS = {Feedback.STATES: 0.03, Feedback.ACK: 0.03, Feedback.NONE: 0.0025}
-LEAST_SCALE = 0.15  # rarer failures than this makes are beyond what the networks can tell
+SENDING_ODDS = {Feedback.STATES: 0.04, Feedback.ACK: 0.015, Feedback.NONE: 0.0025}
+LEAST_SCALE = 0.4  # the networks cannot tell failures that are rarer than about one in a thousand
 
 
 def min_confidence(max_loss_db: float | None, feedback: str) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from shared.arrays import Floats
@@ -29,6 +30,9 @@ class Link(ABC):
     @abstractmethod
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
         """Open a stream of frames with lengths from that of `settings` to `longest`, and wait until the IRS is set."""
+
+    def expect(self, transmissions: Sequence[Transmission]) -> None:  # noqa: B027
+        """These will be sent next. A link may do its work on them together."""
 
     @abstractmethod
     def send(self, transmission: Transmission) -> Frame | None:

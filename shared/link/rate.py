@@ -30,6 +30,7 @@ def choice_symbols(options: int, link: LinkModel) -> int:
 
 
 def ladder(top: int) -> list[int]:
-    """The lengths that rate control chooses from, up to and including `top`: every even one to 32, then 19% apart."""
-    rungs = {*range(2, 30, 2), *(2 * round(2 ** (step / 4)) - 2 for step in range(16, 4 * top.bit_length()))}
+    """The lengths that rate control chooses from, up to and including `top`: 2 apart to 30, 4 to 68, then 19%."""
+    geometric = (2 * round(37 * 2 ** (step / 4)) for step in range(4 * top.bit_length()))
+    rungs = {*range(2, 32, 2), *range(36, 72, 4), *geometric}
     return [rung for rung in sorted(rungs) if rung < 0.95 * top] + [top]

@@ -1,12 +1,14 @@
 """The simulated links: fading and noise or plain bits, with drops and delay."""
 
+import itertools
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
-from shared.arrays import Floats
+from shared.arrays import Floats, Symbols
 from shared.delivery import StageTimes
 from shared.link.channel import keyed_draw
 from shared.link.feedback import Feedback
@@ -18,12 +20,15 @@ from shared.randomness import Purpose, rng_for
 MAX_WINDOW = 16
 WINDOW_ROUND_TRIPS = 4  # the frames in flight keep the IRS busy for so many
 
+Key = tuple[int, int, int]  # seed, map index, attempt
+
 
 class SimulatedLink(Link):
     """A frame's draws depend on (seed, map index, attempt) alone, so one that is offered again arrives alike."""
 
     def __init__(self, irs: IrsPort, options: SendOptions, seed: int, times: StageTimes) -> None:
         self._irs, self._options, self._seed, self._times = irs, options, seed, times
+        self._arriving: dict[Key, tuple[Frame, int]] = {}  # with the copies that it takes
         self._on_air: deque[tuple[float, Frame, float]] = deque()  # with when it arrives, and when it expires
         self._copies: deque[int] = deque()  # of each frame in flight
         self._service_s = math.inf
@@ -38,18 +43,16 @@ class SimulatedLink(Link):
         with self._times.measuring("transport_s"):
             self._irs.prepare(codec_id, settings.for_irs(), longest)
 
+    def expect(self, transmissions: Sequence[Transmission]) -> None:
+        self._arriving.clear()
+        for _, alike in itertools.groupby(sorted(transmissions, key=_length), _length):
+            self._cross(list(alike))
+
     def send(self, transmission: Transmission) -> Frame:
-        key, options = (self._seed, transmission.map_index, transmission.attempt), self._options
-        with self._times.measuring("link_s"):
-            copies = int(rng_for(Purpose.DROP, *key).geometric(1 - options.drop)) if options.drop else 1
-            if lost := copies > 1 and options.feedback == Feedback.NONE:
-                copies = 1
-            heard = self._receive(transmission, key)
-            if lost:
-                heard = np.zeros_like(heard[0]), np.zeros_like(heard[1])
-        settings = transmission.settings.for_irs()
-        frame = Frame(transmission.codec_id, settings, *heard, transmission.min_confidence, options.feedback, lost)
-        delay_s = copies * options.delay_ms / 1e3
+        if self._key(transmission) not in self._arriving:
+            self._cross([transmission])
+        frame, copies = self._arriving[self._key(transmission)]
+        delay_s = copies * self._options.delay_ms / 1e3
         self._times.link_s += delay_s
         self._on_air.append((time.perf_counter() + delay_s, frame, transmission.expiry_s))
         self._copies.append(copies)
@@ -73,10 +76,27 @@ class SimulatedLink(Link):
         self._copies.clear()
         return answers
 
-    def _receive(self, transmission: Transmission, key: tuple[int, int, int]) -> tuple[Floats, Floats]:
-        """What the receiver makes of the symbols, and their reliabilities: both [k]."""
-        draw = keyed_draw(self._options.link, len(transmission.symbols), [key])
-        return draw.receive(transmission.symbols)[0], draw.reliability[0]
+    def _key(self, transmission: Transmission) -> Key:
+        return self._seed, transmission.map_index, transmission.attempt
+
+    def _cross(self, transmissions: Sequence[Transmission]) -> None:
+        """Work out how frames of one length will arrive."""
+        keys, drop, feedback = list(map(self._key, transmissions)), self._options.drop, self._options.feedback
+        with self._times.measuring("link_s"):
+            heard = self._receive(np.array([each.symbols for each in transmissions]), keys)
+            for key, sent, received, reliability in zip(keys, transmissions, *heard, strict=True):
+                frame = Frame(
+                    sent.codec_id, sent.settings.for_irs(), received, reliability, sent.min_confidence, feedback
+                )
+                copies = int(rng_for(Purpose.DROP, *key).geometric(1 - drop)) if drop else 1
+                if copies > 1 and feedback == Feedback.NONE:
+                    frame, copies = frame._replace(received=0 * received, reliability=0 * reliability, lost=True), 1
+                self._arriving[key] = frame, copies
+
+    def _receive(self, sent: Symbols, keys: Sequence[Key]) -> tuple[Symbols, Floats]:
+        """Symbols [n, k] -> what the receiver makes of them, and their reliabilities."""
+        draw = keyed_draw(self._options.link, sent.shape[1], keys)
+        return draw.receive(sent), draw.reliability
 
     def _hand_over(self) -> None:
         with self._times.measuring("transport_s"):
@@ -90,5 +110,9 @@ class SimulatedLink(Link):
 class DigitalLink(SimulatedLink):
     """Each symbol is a bit, and arrives as it was sent."""
 
-    def _receive(self, transmission: Transmission, key: tuple[int, int, int]) -> tuple[Floats, Floats]:
-        return transmission.symbols, np.ones(len(transmission.symbols), np.float32)
+    def _receive(self, sent: Symbols, keys: Sequence[Key]) -> tuple[Symbols, Floats]:
+        return sent, np.ones(sent.shape, np.float32)
+
+
+def _length(transmission: Transmission) -> int:
+    return len(transmission.symbols)
