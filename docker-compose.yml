@@ -28,7 +28,7 @@ services:
     networks: [control]
     restart: unless-stopped
     cpus: 1
-    mem_limit: 192m # the node's budget for its largest surface, and room for the health check
+    mem_limit: 224m # the node's budget for its largest surface, and room for the health check
 
   bs:
     <<: *node

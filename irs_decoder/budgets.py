@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from shared.errors import InputError
 
 # The memory budget, unless one is given: for the shipped models up to 64x64, and for anything else.
-USUAL_MEMORY_MIB, LARGE_MEMORY_MIB = 128.0, 160.0
+USUAL_MEMORY_MIB, LARGE_MEMORY_MIB = 128.0, 192.0
 USUAL_ELEMENTS = 64 * 64
 
 

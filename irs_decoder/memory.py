@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 LIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 MIB = 2**20
 
 
@@ -43,7 +44,12 @@ def return_free_memory() -> None:
 def use_one_heap() -> None:
     """Left alone, glibc gives each thread a heap, and a large array leaves a hole in it that stays resident."""
     if LIBC:
-        m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
-        LIBC.mallopt(m_arena_max, 1)
-        LIBC.mallopt(m_mmap_threshold, MIB // 2)
-        LIBC.mallopt(m_trim_threshold, MIB)
+        LIBC.mallopt(M_ARENA_MAX, 1)
+    keep_freed_arrays(up_to_mib=0.5)
+
+
+def keep_freed_arrays(up_to_mib: float) -> None:
+    """Their memory is used again. A larger array goes back to the system, and the next one pays for fresh pages."""
+    if LIBC:
+        LIBC.mallopt(M_MMAP_THRESHOLD, int(up_to_mib * MIB))
+        LIBC.mallopt(M_TRIM_THRESHOLD, int(2 * up_to_mib * MIB))

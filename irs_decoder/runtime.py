@@ -7,7 +7,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from irs_decoder.budgets import LARGE_MEMORY_MIB, USUAL_ELEMENTS, USUAL_MEMORY_MIB
-from irs_decoder.memory import MIB, memory_mib, return_free_memory
+from irs_decoder.memory import MIB, keep_freed_arrays, memory_mib, return_free_memory
 from irs_decoder.onnx_graph import BoundGraph, OnnxGraph
 from psi_codecs.base import Decoded
 from psi_codecs.bundled import BundledCodec, GraphInputs
@@ -54,6 +54,8 @@ class Runtime:
         """Let go of as little as will do, or else raise NotApplied."""
         if isinstance(what, Surface) and what.elements > USUAL_ELEMENTS:
             self.allow_more()
+            if LARGE_MEMORY_MIB <= self.budget_mib < math.inf:
+                keep_freed_arrays(up_to_mib=12)  # fresh pages would add 5 ms to a frame of 128x128
         with self._lock:
             is_trimmed = False
             while self.budget_mib < math.inf and (total := memory_mib() + needed_mib + SPARE_MIB) > self.budget_mib:

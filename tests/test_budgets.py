@@ -62,7 +62,7 @@ def test_the_default_memory_budget_grows_only_beyond_64x64():
     runtime.budget_mib = 1e6
     runtime.make_room(Surface(64, 64, 8), 0)
     assert runtime.budget_mib == 1e6
-    with pytest.raises(NotApplied, match="budget of 160 MiB"):
+    with pytest.raises(NotApplied, match="budget of 192 MiB"):
         runtime.make_room(Surface(65, 64, 1), 200)
 
 

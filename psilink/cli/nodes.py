@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Decorator = Callable[[Any], Any]
 PORT, PATH = click.IntRange(1, 65535), click.Path(path_type=Path)
 SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own module:Class."
-MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 160 beyond 64x64, or with your own models."
+MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 192 beyond 64x64, or with your own models."
 
 app = click.Group()
 
