@@ -29,9 +29,9 @@ def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) 
 
     def report(name: str) -> None:
         """The node is ready while any surface is."""
-        log.info(connections[name].problem or "connected", extra={"irs": name, "address": connections[name].target})
         problems = [connection.problem for connection in connections.values()]
         node.set_problem(None if None in problems else problems[0])
+        log.info(connections[name].problem or "connected", extra={"irs": name, "address": connections[name].target})
 
     models = codecs.labels_by_id()
     connections = {
