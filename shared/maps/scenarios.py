@@ -30,7 +30,7 @@ def _phasors(rng: Generator, *shape: int) -> Complexes:
     return result
 
 
-def _directions(rng: Generator, *shape: int) -> tuple[Floats, Floats]:
+def random_directions(rng: Generator, *shape: int) -> tuple[Floats, Floats]:
     """Direction cosines along the rows' axis and the columns' axis."""
     azimuth = rng.uniform(-MAX_AZIMUTH_RAD, MAX_AZIMUTH_RAD, shape)
     elevation = rng.uniform(-MAX_ELEVATION_RAD, MAX_ELEVATION_RAD, shape)
@@ -41,7 +41,7 @@ def _factors(gains: Complexes, surface: Surface, spacing: float, rng: Generator)
     """Plane waves from random directions, along each axis: gains [N, P] -> [N, P, H] and [N, P, W]."""
     down, across = (
         np.exp(2j * np.pi * spacing * cosine[..., None] * np.arange(side))
-        for cosine, side in zip(_directions(rng, *gains.shape), surface.shape, strict=True)
+        for cosine, side in zip(random_directions(rng, *gains.shape), surface.shape, strict=True)
     )
     return gains[..., None] * down, across
 
@@ -110,7 +110,7 @@ def multiuser(count: int, surface: Surface, spacing: float, rng: Generator) -> C
 def nearfield(count: int, surface: Surface, spacing: float, rng: Generator) -> Complexes:
     """One incoming wave, focused on a point 1 to 8 times the surface's longer side away (log-uniform)."""
     distance = spacing * max(surface.shape) * 8 ** rng.random((count, 1, 1))
-    down, across = _directions(rng, count, 1, 1)
+    down, across = random_directions(rng, count, 1, 1)
     y, x = (spacing * (np.arange(side) - (side - 1) / 2) for side in surface.shape)
     y = y[:, None]
     path = np.sqrt(distance**2 - 2 * distance * (down * y + across * x) + y**2 + x**2)
@@ -134,12 +134,16 @@ def find_scenario(name: str) -> Scenario:
     return SCENARIOS[name]
 
 
+def check_spacing(spacing: float) -> None:
+    if not 0 < spacing <= 10:
+        raise InputError(f"element spacing must be above 0 and at most 10 wavelengths, not {spacing:g}")
+
+
 def cascaded_channels(
     scenario: str, count: int, surface: Surface, rng: Generator, spacing: float = HALF_WAVELENGTH
 ) -> Complexes:
     """`count` channels [N, H, W] of a scenario, with elements `spacing` wavelengths apart."""
-    if not 0 < spacing <= 10:
-        raise InputError(f"element spacing must be above 0 and at most 10 wavelengths, not {spacing:g}")
+    check_spacing(spacing)
     return find_scenario(scenario)(count, surface, spacing, rng)
 
 
