@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from psi_codecs.base import Codec, EncodedBatch
-from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
 from shared.link.channel import random_draw
 from shared.link.feedback import Feedback, min_confidence
@@ -70,7 +69,7 @@ class CodecCandidate:
             heard = zip(draw.receive(latent), draw.reliability, strict=True)
             decoded = [self.codec.decode_frame(Frame(self.codec.id, for_irs, *each)) for each in heard]
             applied = np.array([each.states for each in decoded])
-            gains = np.append(gains, scores.gains(self.states[index, None], applied, settings.surface))
+            gains = np.append(gains, settings.gains(self.states[index, None], applied))
             taken = np.append(taken, [each.confidence >= least for each in decoded])
             # A frame that is declined delivers nothing; but if that is rare and it is sent again, it loses nothing.
             forgiven = settings.feedback != Feedback.NONE and taken.mean() >= MIN_TAKEN_SHARE

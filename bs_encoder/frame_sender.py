@@ -65,7 +65,7 @@ class FrameSender:
 
         So where the link shows what will arrive, later frames wait for such a map. Only their timing changes.
         """
-        if arriving is None or self._policy.target_db is None or arriving.feedback != Feedback.STATES:
+        if arriving is None or arriving.lost or self._policy.target_db is None or arriving.feedback != Feedback.STATES:
             return False
         foreseen = Answer(Outcome.APPLIED, states=attempt.codec.decode_frame(arriving).states)
         return self._policy.next_length(attempt, foreseen) is not None

@@ -6,6 +6,7 @@
 import math
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,15 +14,18 @@ from functools import partial
 import numpy as np
 
 from bs_encoder.candidate import CodecCandidate
+from bs_encoder.clock import VirtualClock
 from bs_encoder.frame_sender import FrameSender
 from bs_encoder.menu import Menu
 from bs_encoder.rate_control import Choices, RateControl, best_forecast, groups
 from bs_encoder.resend import Attempt, ResendPolicy
+from bs_encoder.tracking import TrackedStream
 from psi_codecs.base import EncoderSession
 from shared import scores
 from shared.arrays import Integers, States
 from shared.delivery import Delivery, Receipt, StageTimes
-from shared.link.frames import StreamSettings
+from shared.link.feedback import Feedback
+from shared.link.frames import Answer, StreamSettings
 from shared.link.interface import IrsPort, Transmission
 from shared.link.outcomes import NotApplied, Outcome
 from shared.link.simulated import DigitalLink, SimulatedLink
@@ -49,17 +53,30 @@ class Request:
             raise NotApplied(Outcome.EXPIRED, f"the map passed its greatest age of {self.options.max_age_ms:g} ms")
 
 
-class EncoderSessions:
-    """One surface's encoders. Maps of another shape start them afresh, as they do the IRS's decoders."""
+class SurfaceMemory:
+    """What the base station keeps for one surface, from request to request.
+
+    Maps of another shape start the encoders afresh, as they do the IRS's decoders. A track and a virtual clock last
+    only while one stream has the surface to itself.
+    """
 
     def __init__(self) -> None:
         self._surface: Surface | None = None
         self._sessions: dict[str, EncoderSession] = {}
+        self._stream: tuple[object, ...] = ()
+        self.tracked: tuple[TrackedStream, deque[tuple[Attempt, Answer | None]]] | None = None  # with late feedback
+        self.clock = VirtualClock(Surface(2, 2, 1), 0)
 
-    def of(self, request: Request) -> dict[str, EncoderSession]:
-        """By codec id."""
+    def take_up(self, request: Request) -> dict[str, EncoderSession]:
+        """Returns the encoders, by codec id."""
+        options = request.options
         if request.surface != self._surface:
             self._surface, self._sessions = request.surface, {}
+        if (
+            stream := (request.surface, options.stream, options.track, options.digital, options.lead_maps)
+        ) != self._stream:
+            self._stream, self.tracked, self.clock = stream, None, VirtualClock(request.surface, options.lead_maps)
+            self._sessions = {} if options.track and options.digital else self._sessions
         for codec in request.menu.codecs:
             if codec.id not in self._sessions:
                 self._sessions[codec.id] = codec.encoder_session()
@@ -70,12 +87,14 @@ class Pipeline:
     """Delivers one request's maps, in order."""
 
     def __init__(
-        self, request: Request, sessions: EncoderSessions, irs: IrsPort, is_wanted: Callable[[], bool] | None = None
+        self, request: Request, memory: SurfaceMemory, irs: IrsPort, is_wanted: Callable[[], bool] | None = None
     ) -> None:
         options, self._check_due = request.options, partial(request.check_due, is_wanted)
-        self._request, self._sessions, self._times = request, sessions.of(request), StageTimes()
-        asked = options.link, options.objective, options.target_loss_db, options.feedback
-        self._settings = StreamSettings(request.surface, request.menu.lengths[0], *asked)
+        self._request, self._memory, self._times = request, memory, StageTimes()
+        self._sessions, self._clock = memory.take_up(request), memory.clock
+        feedback = options.feedback if options.resends or request.menu.tracker else Feedback.NONE
+        asked = options.link, options.objective, options.target_loss_db, feedback
+        self._settings = StreamSettings(request.surface, request.menu.lengths[0], *asked, None, options.common_phase)
         self._seed = secrets.randbits(64) if options.seed is None else options.seed
         self._surface_moved = False
         self._link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
@@ -89,12 +108,9 @@ class Pipeline:
         with self._times.measuring("total_s"):
             try:
                 self._open_stream()
-                for start, stop in self._batches():
-                    candidates = self.read(start, stop)
-                    self._sender.queue(self.encode(candidates, np.arange(stop - start)))
-                    for index in range(start, stop):
-                        applied[index], receipt = self._land(candidates, index - start)
-                        receipts.append(receipt)
+                for index, (states, receipt) in enumerate(self._landings()):
+                    applied[index] = self._clock.tick(states)
+                    receipts.append(receipt)
             except NotApplied as error:
                 failure = error
             finally:
@@ -102,16 +118,33 @@ class Pipeline:
         if failure:
             failure.surface_moved = self._surface_moved
         count = len(receipts)
-        return Delivery(self._request.surface, requested[:count], applied[:count], receipts, self._times, failure)
+        delivered = requested[:count], applied[:count], receipts, self._times, failure
+        return Delivery(self._request.surface, *delivered, self._settings.common_phase)
+
+    def _landings(self) -> Iterator[tuple[States, Receipt]]:
+        """For each map, what its last frame left on the surface [H, W], and what it cost."""
+        for start, stop in self._batches():
+            candidates = self.read(start, stop)
+            self._sender.queue(self.encode(candidates, np.arange(stop - start)))
+            for index in range(stop - start):
+                _, answer, receipt = self._land(partial(self._encode_again, candidates, index))
+                assert answer.states is not None
+                yield answer.states, receipt
+
+    def first_attempts(self) -> list[Attempt]:
+        """Steps 1 to 3 for all of the request's maps, with nothing sent."""
+        count = len(self._request.states)
+        return self.encode(self.read(0, count), np.arange(count))
 
     def _open_stream(self) -> None:
         for codec in self._request.menu.codecs:
             able, lengths = codec.lengths(self._request.surface), self._request.menu.lengths
             self._link.prepare(codec.id, self._settings.at(max(able[0], lengths[0])), min(able[-1], lengths[-1]))
 
-    def read(self, start: int, stop: int) -> list[CodecCandidate]:
+    def read(self, start: int, stop: int, settings: StreamSettings | None = None) -> list[CodecCandidate]:
         """Step 1: each codec on the menu reads a batch of the request's maps."""
-        states, settings, first_index = self._request.states[start:stop], self._settings, self._request.first_index
+        states, first_index = self._request.states[start:stop], self._request.first_index
+        settings = settings or self._settings
         with self._times.measuring("encode_s"):
             batches = [(codec, self._sessions[codec.id].read(states, settings)) for codec in self._request.menu.codecs]
         return [
@@ -121,7 +154,7 @@ class Pipeline:
 
     def choose(self, candidates: list[CodecCandidate], indices: Integers, at_least: int) -> Choices:
         """Step 2: a codec and a length for some of the batch's maps."""
-        lengths, target_db = self._request.menu.lengths, self._settings.max_loss_db
+        lengths, target_db = self._request.menu.lengths, candidates[0].settings.max_loss_db
         if (own_lengths := candidates[0].batch.own_lengths) is not None:
             return Choices.fixed(len(indices), own_lengths[indices])
         if target_db is not None:
@@ -151,27 +184,46 @@ class Pipeline:
                         confidence,
                         self._request.expiry_s,
                     )
-                    attempts[index] = Attempt(chosen.codec, chosen.states[index], sent, -scores.decibels(gain))
+                    attempts[index] = Attempt(
+                        chosen.codec,
+                        chosen.states[index],
+                        sent,
+                        -scores.decibels(gain),
+                        self._request.menu.choice_symbols,
+                    )
         return [attempts[index] for index in indices.tolist()]
 
-    def _land(self, candidates: list[CodecCandidate], index: int) -> tuple[States, Receipt]:
-        """Step 4: transmit the batch's next map, and hear what became of it. If it failed, back to step 2."""
+    def _land(self, again: Callable[[Attempt, Answer, int], Attempt]) -> tuple[Attempt, Answer, Receipt]:
+        """Step 4: transmit the next map, and hear what became of it.
+
+        If it failed, `again` makes another attempt from the last, what was heard of it, and the least length.
+        """
         symbols = frames = late_frames = 0
         while True:
             attempt, answer, late = self._sender.next_answer()
             self._surface_moved |= answer.in_doubt or answer.outcome in (Outcome.APPLIED, Outcome.SURFACE_FAULT)
             if answer.states is None:
                 raise NotApplied(answer.outcome, answer.detail)
-            symbols += answer.copies * (len(attempt.transmission.symbols) + self._request.menu.choice_symbols)
-            frames, late_frames = frames + answer.copies, late_frames + late
+            length = len(attempt.transmission.symbols)
+            symbols += answer.copies * (length + attempt.choice_symbols)
+            frames, late_frames = frames + answer.copies * bool(length), late_frames + late
             # The testbed always returns the states, for scoring. Only what is heard may change what is sent.
-            if heard := answer.heard_with(self._settings.feedback):
+            heard = answer.heard_with(self._settings.feedback) if self._request.options.resends else None
+            if heard and not attempt.codec.tracks:
                 self._sessions[attempt.codec.id].hear(heard)
-            if not (length := self._policy.next_length(attempt, heard)):
+            if not (heard and (at_least := self._policy.next_length(attempt, heard))):
                 missed = self._policy.missed_target(attempt, heard, answer.states)
-                return answer.states, Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome)
-            (longer,) = self.encode(candidates, np.array([index]), attempt.transmission.attempt + 1, length)
-            self._sender.queue_first(longer)
+                return (
+                    attempt,
+                    answer,
+                    Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome),
+                )
+            self._sender.queue_first(again(attempt, heard, at_least))
+
+    def _encode_again(
+        self, candidates: list[CodecCandidate], index: int, failed: Attempt, _: Answer, at_least: int
+    ) -> Attempt:
+        return self.encode(candidates, np.array([index]), failed.transmission.attempt + 1, at_least)[0]
 
     def _batches(self) -> Iterator[tuple[int, int]]:
         growth = 0 if any(codec.keeps_state for codec in self._request.menu.codecs) else BATCH_GROWTH

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from psi_codecs.base import Codec
-from shared import scores
 from shared.arrays import States
 from shared.link.frames import Answer
 from shared.link.interface import Transmission
@@ -23,34 +22,38 @@ class Attempt:
     requested: States  # [H, W]
     transmission: Transmission
     expected_loss_db: float
+    choice_symbols: int = 0  # what naming its codec, kind and length costs
 
     def loss_db(self, applied: States) -> float:
-        surface = self.transmission.settings.surface
-        return abs(scores.decibels(scores.gains(self.requested[None], applied[None], surface).item()))
+        return self.transmission.settings.loss_db(self.requested, applied)
 
 
 @dataclass(frozen=True)
 class ResendPolicy:
-    target_db: float | None  # none: nothing is sent again
+    target_db: float | None  # none: only a frame that was declined is sent again
 
     def next_length(self, attempt: Attempt, heard: Answer | None) -> int | None:
         """The least length for another attempt, if there is to be one."""
         if attempt.transmission.attempt < MAX_ATTEMPTS and self._has_failed(attempt, heard):
-            return math.ceil(GROWTH * attempt.transmission.settings.symbols)
+            return max(math.ceil(GROWTH * attempt.transmission.settings.symbols), 1)
         return None
 
     def missed_target(self, attempt: Attempt, heard: Answer | None, held: States) -> bool:
         """After a map's last attempt: whether it is past a target that no frame was expected to meet, or given up."""
-        if self.target_db is None:
+        if self.target_db is None or attempt.codec.tracks:  # a track keeps the target as a mean over its maps
             return False
         out_of_reach = attempt.expected_loss_db > self.target_db and attempt.loss_db(held) > self.target_db
         return out_of_reach or (attempt.transmission.attempt == MAX_ATTEMPTS and self._has_failed(attempt, heard))
 
     def _has_failed(self, attempt: Attempt, heard: Answer | None) -> bool:
         """A map that no length serves well has still failed if it lands far below what was expected."""
-        if self.target_db is None or heard is None:
+        if heard is None:
             return False
-        if heard.outcome == Outcome.UNSURE or heard.states is None:
+        if self.target_db is None or heard.outcome != Outcome.APPLIED or heard.states is None:
             return heard.outcome == Outcome.UNSURE
-        expected_db = max(self.target_db, attempt.expected_loss_db)
+        expected_db = (
+            self.target_db
+            if attempt.codec.tracks and len(attempt.transmission.symbols)
+            else max(self.target_db, attempt.expected_loss_db)
+        )
         return attempt.loss_db(heard.states) > expected_db + MARGIN_DB * min(expected_db, 1)

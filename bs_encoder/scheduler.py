@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.menu import menu_for
 from bs_encoder.monitor import Monitor
-from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from bs_encoder.pipeline import Request, SurfaceMemory
+from bs_encoder.tracked_pipeline import pipeline_for
 from bs_encoder.turns import SharedPort, Turns
 from psi_codecs.registry import Codecs
 from shared.arrays import States
@@ -27,7 +28,7 @@ class Route:
     """One named IRS. Each has its own queues, so a slow one delays no other."""
 
     def __init__(self, name: str, connection: IrsConnection) -> None:
-        self.name, self.connection, self.turns, self.sessions = name, connection, Turns(connection), EncoderSessions()
+        self.name, self.connection, self.turns, self.memory = name, connection, Turns(connection), SurfaceMemory()
         self.bulk_lane, self.live_lane = threading.Lock(), threading.Lock()
         self.places = threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
         self.newest_live: Request | None = None
@@ -74,14 +75,18 @@ class Scheduler:
                     raise Overloaded(f"{MAX_REQUESTS_PER_SURFACE} requests for {route.name} are waiting already")
                 held.callback(route.places.release)
             # A codec that keeps state must encode its maps in the order in which they are applied.
-            goes_ahead = live and not any(codec.keeps_state for codec in request.menu.codecs)
+            goes_ahead = (
+                live and not request.options.track and not any(codec.keeps_state for codec in request.menu.codecs)
+            )
             lane = route.live_lane if goes_ahead else route.bulk_lane
             try:
                 while not lane.acquire(timeout=WAITING_CHECK_S):
                     _check_due(request, route, is_wanted)
                 held.callback(lane.release)
                 _check_due(request, route, is_wanted)
-                delivery = Pipeline(request, route.sessions, SharedPort(route.turns, goes_ahead), is_wanted).run()
+                delivery = pipeline_for(request)(
+                    request, route.memory, SharedPort(route.turns, goes_ahead), is_wanted
+                ).run()
             except NotApplied as failure:
                 delivery = Delivery(request.surface, request.states[:0], request.states[:0], [], StageTimes(), failure)
             self._monitor.record(route.name, delivery, len(request.states))

@@ -44,7 +44,7 @@ def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) 
         for codec in codecs.by_id.values():
             if isinstance(codec, BundledCodec):
                 _ = codec.encoder  # loaded now, and not for the first map; so are the decoders that check choices
-                if codec.auto_objectives:
+                if codec.auto_objectives or codec.tracks:
                     codec.warm_up()
         monitor = Monitor(node.metrics)
         scheduler = Scheduler(codecs, connections, monitor)

@@ -54,7 +54,8 @@ class Controller:
         try:
             with self._lock:
                 answer = self._apply(frame, place, arrival_s, is_wanted)
-                if answer.outcome == Outcome.APPLIED or (answer.states is not None and frame.feedback == Feedback.NONE):
+                is_final = answer.outcome == Outcome.UNSURE and frame.feedback == Feedback.NONE
+                if is_final or answer.outcome in (Outcome.APPLIED, Outcome.DROPPED):
                     self._newest[place.sender] = place.sequence
         except NotApplied as error:
             return Answer(error.outcome, str(error))
@@ -64,14 +65,22 @@ class Controller:
 
     def _apply(self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool]) -> Answer:
         self._check_order(place)
-        codec, surface = self._codec_for(frame.codec_id, frame.settings), frame.settings.surface
+        codec, surface = self._codec_for(frame.codec_id, frame.settings, frame.step > 0), frame.settings.surface
         if codec.digital != (frame.received.dtype == np.uint8):
             raise InputError("packets, and nothing else, go to the digital channel's codec")
-        if frame.lost:
+        if frame.lost and not frame.step:
             return Answer(Outcome.DROPPED, states=self._held_map(surface))
         if not self._session or (self._session.sender, self._session.surface) != (place.sender, surface):
             self._session = DecoderSession(place.sender, surface)
-        decoded, now_s = self._session.decode(codec, frame), time.perf_counter()
+        outcome = Outcome.DROPPED if frame.lost else Outcome.APPLIED
+        if frame.received.size and not frame.lost:
+            decoded = self._session.decode(codec, frame)
+        elif coasted := self._session.coast(frame):  # to the IRS, a lost frame is silence
+            codec, decoded = coasted
+        else:
+            is_known = frame.lost or self._session.holds_a_tracked_map
+            return Answer(outcome if is_known else Outcome.UNSURE, states=self._held_map(surface))
+        now_s = time.perf_counter()
         if now_s > place.expiry_s:
             return Answer(Outcome.EXPIRED, "the map passed its greatest age before the IRS could apply it")
         if (taken_s := now_s - arrival_s) > self._deadline_s:
@@ -79,15 +88,15 @@ class Controller:
             return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
         if not is_wanted():
             return Answer(Outcome.NOT_SENT, "the base station has gone")
-        if decoded.confidence < frame.min_confidence:
+        if decoded.confidence < frame.min_confidence and not frame.lost:
             return Answer(Outcome.UNSURE, states=self._held_map(surface))
         try:
             self._driver.apply(decoded.states)
         except OSError as error:
             return Answer(Outcome.SURFACE_FAULT, str(error))
-        self._session.accept(codec, decoded)
+        self._session.accept(codec, frame, decoded)
         self._held = surface, decoded.states
-        return Answer(Outcome.APPLIED, states=decoded.states)
+        return Answer(outcome, states=decoded.states)
 
     def _held_map(self, surface: Surface) -> States:
         """A surface that has taken no map of this shape counts as all in state 0."""
@@ -102,14 +111,14 @@ class Controller:
         if place.follows and sequence != newest + 1:
             raise NotApplied(Outcome.SKIPPED, f"frame {sequence - 1} was not applied")
 
-    def _codec_for(self, codec_id: str, settings: StreamSettings) -> Codec:
+    def _codec_for(self, codec_id: str, settings: StreamSettings, is_tracked: bool = False) -> Codec:
         codec, surface = self._codecs.by_id.get(codec_id), settings.surface
         if self._driver.surface not in (None, surface):
             problem = f"the surface is {self._driver.surface}, and the frame is for {surface}"
             raise NotApplied(Outcome.WRONG_SURFACE, problem)
         if codec is None:
             raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {codec_id[:32]!r}")
-        if settings.symbols not in codec.lengths(surface):
+        if settings.symbols not in codec.lengths(surface) and not (is_tracked and not settings.symbols):
             raise InputError(f"{codec.label} cannot decode {settings.symbols} symbols for a {surface} surface")
         if not isinstance(codec, BundledCodec):  # for which the runtime makes room by itself
             self._runtime.make_room(surface, codec.frame_mib(settings))

@@ -1,6 +1,9 @@
 """One ONNX decoder, on one CPU thread."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from psi_codecs.base import Decoded
 from psi_codecs.bundled import GraphInputs
@@ -16,7 +19,7 @@ class OnnxGraph:
     """`psi_codecs.model.Graph` describes its inputs and outputs."""
 
     def __init__(self, model: bytes) -> None:
-        self.sizes_seen: set[tuple[Surface, int]] = set()  # ONNX Runtime keeps a plan of its memory for each
+        self.sizes_seen: set[object] = set()  # ONNX Runtime keeps a plan of its memory for each
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -28,6 +31,13 @@ class OnnxGraph:
             raise InputError(f"a model's decoder cannot be loaded: {error}") from None
         self.inputs = {each.name: each.shape for each in self.session.get_inputs()}
         self.outputs = {each.name: each.shape for each in self.session.get_outputs()}
+
+    def run(self, inputs: GraphInputs) -> list[NDArray[Any]]:
+        try:
+            outputs: list[NDArray[Any]] = self.session.run(None, inputs)
+        except Exception as error:
+            raise InputError(f"a model's decoder does not fit its manifest: {error}") from None
+        return outputs
 
 
 class BoundGraph:

@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from irs_decoder.budgets import LARGE_MEMORY_MIB, USUAL_ELEMENTS, USUAL_MEMORY_MIB
 from irs_decoder.memory import MIB, keep_freed_arrays, memory_mib, return_free_memory
@@ -50,6 +51,10 @@ class Runtime:
                 bound = self._bound[stream] = self._bind(codec, frame.settings)
             return bound.decode(codec.frame_inputs(frame), state)
 
+    def run(self, codec: BundledCodec, settings: StreamSettings, inputs: GraphInputs) -> list[NDArray[Any]]:
+        with self._lock:
+            return self._graph(codec, settings, tuple(each.shape for each in inputs.values())).run(inputs)
+
     def make_room(self, what: Surface | str, needed_mib: float) -> None:
         """Let go of as little as will do, or else raise NotApplied."""
         if isinstance(what, Surface) and what.elements > USUAL_ELEMENTS:
@@ -74,8 +79,15 @@ class Runtime:
         return bool(self._graphs and self._graphs.pop(next(iter(self._graphs))))
 
     def _bind(self, codec: BundledCodec, settings: StreamSettings) -> BoundGraph:
+        graph = self._graph(codec, settings, (settings.surface, settings.symbols))
+        if (codec.id, settings) not in self._tables:
+            self._tables[codec.id, settings] = codec.tables(settings, codec.bundle.read)
+        return BoundGraph(graph, settings.surface, self._tables[codec.id, settings])
+
+    def _graph(self, codec: BundledCodec, settings: StreamSettings, size: object) -> OnnxGraph:
+        """The graph for these settings, with room for its frame."""
         bundle = codec.bundle
-        name = [each.file for each in bundle.manifest.decoders if each.min_symbols <= settings.symbols][-1]
+        name = [each.file for each in bundle.manifest.decoders if each.min_symbols <= max(settings.symbols, 1)][-1]
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
         if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
             graph = self._load(bundle, name)
@@ -84,10 +96,8 @@ class Runtime:
                 self.make_room(settings.surface, codec.frame_mib(settings))
         finally:
             self._graphs[bundle.digest, name] = graph
-        graph.sizes_seen.add((settings.surface, settings.symbols))
-        if (codec.id, settings) not in self._tables:
-            self._tables[codec.id, settings] = codec.tables(settings, bundle.read)
-        return BoundGraph(graph, settings.surface, self._tables[codec.id, settings])
+        graph.sizes_seen.add(size)
+        return graph
 
     def _load(self, bundle: Bundle, name: str) -> OnnxGraph:
         file_mib = (bundle.folder / name).stat().st_size / MIB

@@ -102,7 +102,7 @@ def _warm_up(codecs: Codecs, runtime: Runtime, surface: Surface | None) -> None:
         runtime.allow_more()
     try:
         for codec in codecs.by_id.values():
-            if codec.auto_objectives or codec in codecs.own:
+            if codec.auto_objectives or codec.tracks or codec in codecs.own:
                 codec.warm_up(surface)
     except NotApplied as error:
         raise InputError(str(error)) from None

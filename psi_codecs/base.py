@@ -12,6 +12,8 @@ from shared.link.frames import Answer, Frame, StreamSettings
 from shared.link.rate import MAX_RATE
 from shared.surface import Surface
 
+NO_MAP = -1.0  # the confidence of a frame that cannot be decoded without one that is missing. It is always declined
+
 # (a setting, a number of frames) -> their mean gain on the believed link
 TrySetting = Callable[[Any, int], float]
 
@@ -61,6 +63,7 @@ class Codec(EncoderSession):
     auto_objectives: ClassVar[frozenset[str]] = frozenset()  # `auto` may choose it for these
     digital: ClassVar[bool] = False  # its symbols are bits, for a reliable link
     keeps_state: ClassVar[bool] = False  # then it reads one map at a time, at a set length
+    tracks: ClassVar[bool] = False  # it goes on between the full frames of other codecs, and carries no map alone
 
     @abstractmethod
     def decode_frame(self, frame: Frame, state: Any = None) -> Decoded:

@@ -23,6 +23,9 @@ GraphInputs = dict[str, NDArray[Any]]  # by the names that a graph gives them
 class GraphRuntime(Protocol):
     def decode(self, codec: "BundledCodec", frame: Frame, state: Any) -> Decoded: ...
 
+    def run(self, codec: "BundledCodec", settings: StreamSettings, inputs: GraphInputs) -> list[NDArray[Any]]:
+        """The outputs of a codec's one graph, for a codec whose inputs change their shapes from frame to frame."""
+
 
 class BundledCodec(Codec):
     """Stored bundles depend on the inputs of their graphs, so a name's meaning never changes: add a new one."""

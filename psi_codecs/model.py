@@ -56,6 +56,8 @@ class Graph:
     dynamic_axes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     min_symbols: int = 1  # a frame goes to the graph with the largest minimum that it reaches
     state_size: int = 0
+    # In place of `examples`, for a graph that its codec runs with `GraphRuntime.run`: whole sets of its inputs.
+    example_inputs: Sequence[Mapping[str, Tensor]] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec, GraphRuntime
 from psi_codecs.own import OwnCodec
-from psi_codecs.packets.codec import PacketCodec
+from psi_codecs.packets.codec import ChainedPacketCodec, PacketCodec
 from shared.errors import InputError
 from shared.models.catalog import Catalog
 from shared.plugins import load_object
@@ -21,6 +21,7 @@ BUILT_IN = {
     "prompt": "psi_codecs.prompt.codec:PromptCodec",
     "beam": "psi_codecs.beam.codec:BeamCodec",
     "packed": "psi_codecs.packed.codec:PackedCodec",
+    "track": "psi_codecs.track.codec:TrackCodec",
     "gapscn": "psi_codecs.gapscn.codec:GapscnCodec",
     "s-gapscn": "psi_codecs.gapscn.codec:SGapscnCodec",
     "pscdn": "psi_codecs.gapscn.codec:PscdnCodec",
@@ -80,7 +81,9 @@ class Codecs:
         classes = {kind.name: kind for kind in bundled.values()}
         models_held = [(classes.get(x.codec) or _installed_class(x.codec))(x, runtime) for x in catalog.bundles]
         self.own: list[Codec] = [*plain.values(), *(each for each in models_held if each.bundle in catalog.own)]
-        self.by_id: dict[str, Codec] = {each.id: each for each in (*plain.values(), *models_held, PacketCodec())}
+        self.by_id: dict[str, Codec] = {
+            each.id: each for each in (*plain.values(), *models_held, PacketCodec(), ChainedPacketCodec())
+        }
         self._aliases = {name: each.name for name, each in (bundled | plain).items()}
 
     def labels_by_id(self) -> dict[str, str]:
@@ -88,7 +91,9 @@ class Codecs:
 
     def find(self, name: str, surface: Surface) -> list[Codec]:
         """The codec's models for this surface: one, or one for each fixed length."""
-        analog = [codec for codec in self.by_id.values() if not codec.digital]
+        if name == "track":
+            raise InputError("track goes on between the frames of other codecs: ask for it with --track")
+        analog = [codec for codec in self.by_id.values() if not (codec.digital or codec.tracks)]
         of_name = [codec for codec in analog if codec.name == self._aliases.get(name, name)]
         if fitting := [codec for codec in of_name if codec.lengths(surface)]:
             return fitting

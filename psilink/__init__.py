@@ -10,16 +10,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from psilink.client import Client
     from psilink.digital import compress, decompress
+    from psilink.sender import Session
     from psilink.simulator import Simulator
     from shared.delivery import Delivery
     from shared.errors import InputError, NodeError
     from shared.link.outcomes import NotApplied
 
-__all__ = ["Client", "Delivery", "InputError", "NodeError", "NotApplied", "Simulator", "compress", "decompress"]
+__all__ = [
+    "Client",
+    "Delivery",
+    "InputError",
+    "NodeError",
+    "NotApplied",
+    "Session",
+    "Simulator",
+    "compress",
+    "decompress",
+]
 
 # Imported on first use, so that the command line starts quickly and an IRS needs no torch.
 _MODULES = {
     "Client": "psilink.client",
+    "Session": "psilink.sender",
     "Simulator": "psilink.simulator",
     "compress": "psilink.digital",
     "decompress": "psilink.digital",

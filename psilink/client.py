@@ -44,12 +44,12 @@ class Client(Sender):
         self._connected = True
         try:
             if len(states) <= size:
-                yield read_reply(self._stub.Send(next(requests)), states, surface)
+                yield read_reply(self._stub.Send(next(requests)), states, surface, options.common_phase)
                 return
             replies = self._stub.SendStream(requests)
             try:
                 for batch, reply in zip(batches(states), replies, strict=True):
-                    yield read_reply(reply, batch, surface)
+                    yield read_reply(reply, batch, surface, options.common_phase)
             finally:
                 replies.cancel()
         except grpc.RpcError as error:

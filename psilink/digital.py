@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from psi_codecs.packets import compressor
-from psi_codecs.packets.format import read_packets, states_of
+from psi_codecs.packets.chain import read_packets
+from psi_codecs.packets.chain_compressor import ChainCompressor
+from psi_codecs.packets.format import states_of
 from shared.arrays import States
 from shared.errors import InputError
 from shared.maps.batching import batch_size, batches, join
 from shared.maps.interpret import Maps, Reading, interpret
 from shared.options import DIGITAL_CHANNEL, SendOptions
+from shared.scores import CommonPhase
 from shared.surface import Surface
 
 
@@ -25,16 +28,26 @@ def compress(
     unit: str | None = None,
     max_loss_db: float | None = None,
     lossless: bool = False,
+    track: bool = False,
+    common_phase: str = CommonPhase.COUNTS,
 ) -> list[bytes]:
-    """One packet for each of `maps` ([H, W] or [N, H, W]): each within `max_loss_db` (1 if not given), or exact."""
+    """One packet for each of `maps` ([H, W] or [N, H, W]): each within `max_loss_db` (1 if not given), or exact.
+
+    With `track`, each packet after the first refers to the one before.
+    """
     read = interpret(np.asarray(maps), Reading(bits, unit))
-    return [packet for _, packets in compress_batches(read, max_loss_db, lossless) for packet in packets]
+    options = SendOptions(
+        max_loss_db=max_loss_db, lossless=lossless, channel=DIGITAL_CHANNEL, track=track, common_phase=common_phase
+    )
+    return list(compress_maps(read, options))
 
 
-def compress_batches(maps: Maps, max_loss_db: float | None, lossless: bool) -> Iterator[tuple[States, list[bytes]]]:
-    """Each batch [n, H, W], with its packets."""
-    target_db = SendOptions(max_loss_db=max_loss_db, lossless=lossless, channel=DIGITAL_CHANNEL).target_loss_db
-    return ((batch, compressor.compress(batch, maps.surface, target_db)) for batch in batches(maps.states))
+def compress_maps(maps: Maps, options: SendOptions) -> Iterator[bytes]:
+    target_db, common_phase = options.target_loss_db, options.common_phase
+    if options.track:
+        return map(ChainCompressor(maps.surface, target_db, common_phase).compress, maps.states)
+    each_batch = (compressor.compress(x, maps.surface, target_db, False, common_phase) for x in batches(maps.states))
+    return itertools.chain.from_iterable(each_batch)
 
 
 def decompress(packets: bytes | Iterable[bytes]) -> States:

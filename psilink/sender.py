@@ -12,7 +12,7 @@ from shared.delivery import Delivery, describe_failure
 from shared.errors import NodeError
 from shared.link.outcomes import NotApplied
 from shared.maps.interpret import Reading, interpret
-from shared.options import SendOptions
+from shared.options import SendOptions, new_stream_name
 from shared.surface import Surface
 
 
@@ -30,6 +30,11 @@ class Sender(ABC):
         """
         read = interpret(np.asarray(maps), Reading(bits=bits, unit=unit))
         return self.deliver(read.states, read.surface, SendOptions.given(**options), first_index)
+
+    def session(self, *, bits: int | None = None, unit: str | None = None, **options: Any) -> "Session":
+        """A stream of maps that come one at a time. It takes the arguments of `send`, and tracks unless told not to."""
+        given = SendOptions.given(**{"track": True, "stream": new_stream_name()} | options)
+        return Session(self, Reading(bits=bits, unit=unit), given)
 
     def deliver(
         self,
@@ -52,7 +57,8 @@ class Sender(ABC):
             return part
 
         try:
-            return Delivery.of_parts(surface, states, map(confirm, self.stream(states, surface, options, first_index)))
+            parts = map(confirm, self.stream(states, surface, options, first_index))
+            return Delivery.of_parts(surface, states, parts, options.common_phase)
         except NodeError as error:
             if isinstance(error, NotApplied):
                 error.surface_moved |= confirmed > 0
@@ -64,3 +70,17 @@ class Sender(ABC):
         self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
         """Deliver states [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""
+
+
+class Session:
+    """One stream to one surface. Sending its maps one by one gives the same results as sending them together."""
+
+    def __init__(self, sender: Sender, reading: Reading, options: SendOptions) -> None:
+        self._sender, self._reading, self._options = sender, reading, options
+        self.maps_sent = 0
+
+    def send(self, maps: ArrayLike) -> Delivery:
+        """Deliver the next map [H, W], or the next few [N, H, W]. After an error, it can go on."""
+        read = interpret(np.asarray(maps), self._reading)
+        first_index, self.maps_sent = self.maps_sent, self.maps_sent + len(read.states)
+        return self._sender.deliver(read.states, read.surface, self._options, first_index)

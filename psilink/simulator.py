@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bs_encoder.menu import menu_for
-from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from bs_encoder.pipeline import Request, SurfaceMemory
+from bs_encoder.tracked_pipeline import pipeline_for
 from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.runtime import Runtime
@@ -28,15 +29,16 @@ class LocalIrs:
 
     round_trip_s, has_room = 0.0, True
 
-    def __init__(self, controller: Controller) -> None:
-        self._controller, self._sequence, self._answers = controller, itertools.count(1), deque[Answer]()
+    def __init__(self, controller: Controller, sender: int = 0) -> None:
+        self._sender = sender
+        self.controller, self._sequence, self._answers = controller, itertools.count(1), deque[Answer]()
 
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
         """A simulation has no deadlines."""
 
     def put(self, frame: Frame, follows: bool, expiry_s: float = math.inf) -> None:
         self._answers.append(
-            self._controller.apply(frame, Place(0, next(self._sequence), follows), time.perf_counter())
+            self.controller.apply(frame, Place(self._sender, next(self._sequence), follows), time.perf_counter())
         )
 
     def get(self) -> Answer:
@@ -50,7 +52,7 @@ class Simulator(Sender):
         # Each end has codecs of its own, so that nothing can pass between them but the link.
         self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
         self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver))
-        self._sessions = EncoderSessions()
+        self._memory = SurfaceMemory()
         for codec in self.codecs.own:  # so that a damaged model is refused now
             codec.warm_up()
 
@@ -61,5 +63,6 @@ class Simulator(Sender):
             raise InputError("a simulation has one surface, with no name")
         menu = menu_for(self.codecs, surface, options)
         for batch in batches(states):
-            yield Pipeline(Request(batch, surface, options, menu, first_index), self._sessions, self.irs).run()
+            request = Request(batch, surface, options, menu, first_index)
+            yield pipeline_for(request)(request, self._memory, self.irs).run()
             first_index += len(batch)

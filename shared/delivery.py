@@ -64,9 +64,12 @@ class Delivery:
     times: StageTimes
     # Why the map after these was not applied. The maps after that one were not sent.
     failure: NotApplied | None = None
+    common_phase: str = scores.CommonPhase.COUNTS  # as the maps are scored
 
     @classmethod
-    def of_parts(cls, surface: Surface, requested: States, parts: Iterable["Delivery"]) -> "Delivery":
+    def of_parts(
+        cls, surface: Surface, requested: States, parts: Iterable["Delivery"], common_phase: str
+    ) -> "Delivery":
         """The whole of `requested` [N, H, W], from its batches' deliveries. None of them is kept."""
         receipts, distinct, times = list[Receipt](), dict[Receipt, Receipt](), StageTimes()
 
@@ -76,12 +79,12 @@ class Delivery:
                 times.add(stage, seconds)
             return part.states
 
-        return cls(surface, requested, join(map(take, parts)), receipts, times)
+        return cls(surface, requested, join(map(take, parts)), receipts, times, None, common_phase)
 
     @cached_property
     def gains(self) -> Floats:
         """[N]: each map's power gain relative to the requested map."""
-        return np.concatenate([scores.gains(*pair, self.surface) for pair in self._pairs()])
+        return np.concatenate([scores.gains(*pair, self.surface, self.common_phase) for pair in self._pairs()])
 
     @cached_property
     def error_ratios(self) -> Floats:
@@ -120,6 +123,7 @@ class Delivery:
             "gain_loss_db": self.gain_loss_db,
             "worst_gain_loss_db": scores.gain_loss_db(self.gains.min(keepdims=True)),
             "nmse_db": self.nmse_db,
+            "silent_maps": sum(not receipt.symbols for receipt in self.receipts),
             "resent_maps": sum(receipt.frames > 1 for receipt in self.receipts),
             "unsure_maps": outcomes[Outcome.UNSURE],
             "dropped_maps": outcomes[Outcome.DROPPED],

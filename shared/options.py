@@ -1,5 +1,7 @@
 """How maps are to be sent. The HTTP body derives from this; the proto and the command line are tested against it."""
 
+import math
+import secrets
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -8,11 +10,12 @@ from shared.choices import choose
 from shared.errors import InputError
 from shared.link.channel import LinkModel
 from shared.link.feedback import Feedback
-from shared.scores import Objective
+from shared.scores import CommonPhase, Objective
 
 AUTO_CODEC = "auto"
 DIGITAL_CHANNEL = "digital"
 MAX_DROP, MAX_DELAY_MS = 0.9, 1000.0
+MAX_LEAD_MAPS = 1000
 DEFAULT_MAX_LOSS_DB = 1.0
 MAX_LOSS_LIMIT_DB = 100.0
 
@@ -36,10 +39,14 @@ class SendOptions:
     receiver: str = _option(LinkModel.receiver, "mmse, or blind for no equaliser.")
     objective: str = _option(Objective.GAIN, "gain or nmse, for a codec that can optimise either.")
     feedback: str = _option(Feedback.STATES, "What the base station may act on: states (the applied map), ack or none.")
+    common_phase: str = _option(CommonPhase.COUNTS, "counts, or free if a phase common to all elements is no loss.")
+    track: bool = _option(False, "The maps follow one another in time: send only what has changed.")
+    stream: str | None = _option(None, "Requests with the same name go on with one track and one clock.")
     seed: int | None = _option(None, "The same seed gives the same fading and noise. Default: fresh ones.")
     lossless: bool = _option(False, "On the digital channel, keep every state exactly.")
     drop: float = _option(0.0, "The share of frames that the link loses.")
     delay_ms: float = _option(0.0, "What the link adds to each frame.")
+    period_ms: float | None = _option(None, "The time between maps. Delay and drops then act on a virtual clock.")
     irs: str | None = _option(None, "The surface's name, if the base station has several.")
     live: bool = _option(False, "A newer live map may take this one's place.")
     max_age_ms: float = _option(
@@ -60,12 +67,21 @@ class SendOptions:
             raise InputError(f"drop must be from 0 to {MAX_DROP:g}, and delay from 0 to {MAX_DELAY_MS:g} ms")
         if not 0 < self.max_age_ms <= 1e9:
             raise InputError(f"the greatest age must be a positive number of ms, not {self.max_age_ms:g}")
+        if self.period_ms is not None and not (
+            0 < self.period_ms < 1e9 and self.delay_ms <= MAX_LEAD_MAPS * self.period_ms
+        ):
+            raise InputError(
+                f"the period must be a positive number of ms, and the delay at most {MAX_LEAD_MAPS} periods"
+            )
+        if self.track and self.objective != Objective.GAIN:
+            raise InputError("tracking optimises gain")
         if self.lossless and (self.max_loss_db is not None or not self.digital):
             raise InputError("lossless needs the digital channel, and takes no max loss")
         if self.digital and any(each is not None for each in (self.codec, self.rate, self.symbols)):
             raise InputError("the digital channel takes a max loss or lossless, and no codec, rate or symbols")
         choose(Objective, self.objective)
         choose(Feedback, self.feedback)
+        choose(CommonPhase, self.common_phase)
         _ = self.link  # which checks its own fields
 
     @classmethod
@@ -76,6 +92,16 @@ class SendOptions:
     @property
     def digital(self) -> bool:
         return self.channel == DIGITAL_CHANNEL
+
+    @property
+    def lead_maps(self) -> int:
+        """On the virtual clock: how many maps' moments pass before a frame arrives."""
+        return math.ceil(self.delay_ms / self.period_ms - 1e-9) if self.period_ms else 0
+
+    @property
+    def resends(self) -> bool:
+        """Whether the base station can hear of a failed frame, and send another, before the next map is due."""
+        return self.feedback != Feedback.NONE and not self.lead_maps
 
     @cached_property
     def link(self) -> LinkModel:
@@ -88,6 +114,10 @@ class SendOptions:
         if self.rate is not None or self.symbols is not None or self.lossless:
             return None
         return DEFAULT_MAX_LOSS_DB if self.max_loss_db is None else self.max_loss_db
+
+
+def new_stream_name() -> str:
+    return secrets.token_hex(8)
 
 
 OPTION_FIELDS = {each.name: each for each in fields(SendOptions)}

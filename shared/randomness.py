@@ -11,6 +11,7 @@ class Purpose(Enum):
     CHANNEL = auto()  # seed, map index, attempt
     DROP = auto()  # the same
     CHECK = auto()  # seed, map index, length
+    SHADOW = auto()  # none
     SCREENING = auto()  # a frame's length
     TUNING = auto()  # seed, map index
     TRAINING = auto()  # seed, step
@@ -23,6 +24,7 @@ _ENDINGS = {
     Purpose.CHANNEL: (),
     Purpose.DROP: (0, 1),
     Purpose.CHECK: (0, 2),
+    Purpose.SHADOW: (0, 0, 0, 4),
     Purpose.SCREENING: (0, 0, 0, 3),
     Purpose.TUNING: (0, 1),
     Purpose.TRAINING: (),

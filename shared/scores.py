@@ -3,8 +3,10 @@
 import math
 from enum import StrEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shared.arrays import Floats, States
 from shared.surface import Surface
@@ -20,18 +22,28 @@ class Objective(StrEnum):
     NMSE = "nmse"
 
 
-def gains(requested: States, applied: States, surface: Surface) -> Floats:
+class CommonPhase(StrEnum):
+    """Whether a phase that is added to all elements alike is an error. It is where there is also a direct path."""
+
+    COUNTS = "counts"
+    FREE = "free"
+
+
+def gains(requested: States, applied: States, surface: Surface, common_phase: str = CommonPhase.COUNTS) -> Floats:
     """Each map's power gain relative to the requested map: [N, H, W] twice -> [N] in [0, 1]."""
-    agreements = _agreements(surface)
+    agreements = _agreements(surface, common_phase)
     applied_sum = agreements.take(requested * np.uint16(surface.levels) + applied).sum(axis=(1, 2))
-    ratio: Floats = applied_sum / agreements.diagonal().take(requested).sum(axis=(1, 2))
+    if common_phase == CommonPhase.FREE:
+        applied_sum = np.abs(applied_sum)
+    ratio: Floats = applied_sum / agreements.diagonal().real.take(requested).sum(axis=(1, 2))
     return np.minimum(np.maximum(ratio, 0), 1) ** 2
 
 
 @lru_cache(maxsize=16)
-def _agreements(surface: Surface) -> Floats:
-    """[levels, levels]: Re(a conj(r)), for the responses r of a requested state and a of an applied one."""
-    return np.outer(surface.responses.conj(), surface.responses).real.copy()
+def _agreements(surface: Surface, common_phase: str) -> NDArray[Any]:
+    """[levels, levels]: a conj(r), or its real part, for a requested response r and an applied one a."""
+    products = np.outer(surface.responses.conj(), surface.responses)
+    return products if common_phase == CommonPhase.FREE else products.real.copy()
 
 
 def error_ratios(requested: States, applied: States) -> Floats:
@@ -44,6 +56,11 @@ def error_ratios(requested: States, applied: States) -> Floats:
 
 def decibels(ratio: float) -> float:
     return 10 * math.log10(max(ratio, SMALLEST_RATIO))
+
+
+def loss_share(loss_db: float) -> float:
+    """The share of the power that is lost."""
+    return 1 - math.pow(10, -loss_db / 10)
 
 
 def gain_loss_db(map_gains: Floats) -> float:

@@ -7,10 +7,12 @@ import time
 import numpy as np
 
 from bs_encoder.menu import menu_for
-from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from bs_encoder.pipeline import Request, SurfaceMemory
+from bs_encoder.tracked_pipeline import pipeline_for
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink import NodeError, Simulator
+from shared.maps.routes import Motion, route
 from shared.options import SendOptions
 from shared.serving.rpc import irs_pb2
 from shared.serving.rpc.transport import listen
@@ -44,11 +46,16 @@ def http_call(port, path, body=None, headers=None, context=None):
     return response.status, json.loads(text) if "json" in response.getheader("content-type", "") else text
 
 
-def pipeline(simulator, states, bits, irs=None, **options):
+def pipeline(simulator, states, bits, irs=None, memory=None, **options):
     """The base station's pipeline for these maps, with the simulator's IRS or another `IrsPort`."""
     surface, options = Surface(*states.shape[1:], bits), SendOptions(**{"seed": 0} | options)
     request = Request(states, surface, options, menu_for(simulator.codecs, surface, options))
-    return Pipeline(request, EncoderSessions(), irs or simulator.irs)
+    return pipeline_for(request)(request, memory or SurfaceMemory(), irs or simulator.irs)
+
+
+def walk(name="street", count=200, shape=(16, 16), bits=4, **motion):
+    """A generated route, from a seed that no model was trained or tuned on."""
+    return route(name, count, Surface(*shape, bits), Motion(**motion), np.random.default_rng(20270102))
 
 
 def beam_frame(sequence, session=1, **changes):

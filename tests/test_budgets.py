@@ -47,8 +47,8 @@ def test_a_late_frame_leaves_the_surface_alone():
 
 def test_a_stream_is_prepared_before_its_first_frame(maps, monkeypatch):
     irs, loads = WatchedIrs(), []
-    irs.prepare = lambda *opening: irs.simulator.irs._controller.prepare(*opening)
-    controller = irs.simulator.irs._controller
+    irs.prepare = lambda *opening: irs.simulator.irs.controller.prepare(*opening)
+    controller = irs.simulator.irs.controller
     controller._runtime = Runtime()  # apart from that of the base station's checks
     controller._codecs = Codecs(controller._runtime)
     load = controller._runtime._load

@@ -23,6 +23,8 @@ def test_the_http_body_has_every_option_with_a_description(ports):
 def test_the_command_line_has_every_option_for_a_file_and_is_seeded():
     parameters = typer.main.get_command(app).commands["send"].params
     for_a_file = {
-        name: default for name, default in DEFAULTS.items() if name not in ("live", "max_age_ms", "virtual_only")
+        name: default
+        for name, default in DEFAULTS.items()
+        if name not in ("live", "max_age_ms", "virtual_only", "stream")
     }
     assert {each.name: each.default for each in parameters if each.name in DEFAULTS} == for_a_file | {"seed": 0}

@@ -113,4 +113,4 @@ def test_a_bundle_cannot_name_code_to_import(tmp_path):
 def test_an_id_covers_the_constants_of_the_wire_format(monkeypatch, label, constant):
     before = Codecs(Runtime()).labels_by_id()
     monkeypatch.setattr(f"psi_codecs.{constant}", 3)
-    assert [before[key] for key in before.keys() - Codecs(Runtime()).by_id.keys()] == [label]
+    assert [before[key] for key in before.keys() - Codecs(Runtime()).by_id.keys() if before[key] != "track"] == [label]

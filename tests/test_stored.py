@@ -35,7 +35,11 @@ def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
     assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3
 
 
-@pytest.mark.parametrize("file", [STORED / "packets.json", STORED.parent / "packets-version-2.json"], ids=["1", "2"])
+@pytest.mark.parametrize(
+    "file",
+    [STORED / "packets.json", *(STORED.parent / f"packets-version-{n}.json" for n in (2, 3))],
+    ids=["1", "2", "3"],
+)
 def test_stored_packets_decode_to_the_same_states_without_torch(file):
     for packet, digest in json.loads(file.read_text()).items():
         assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest

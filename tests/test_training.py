@@ -98,7 +98,7 @@ def test_shipped_bundles_are_small_and_hold_no_paths():
     files = [path for path in SHIPPED_MODELS.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 6e6
     assert not any(b"/psi_codecs" in path.read_bytes() for path in files)
-    assert [bundle.label for bundle in Catalog().bundles] == ["beam", "packed", "prompt-16x16", "prompt-4x4"]
+    assert [bundle.label for bundle in Catalog().bundles] == ["beam", "packed", "prompt-16x16", "prompt-4x4", "track"]
 
 
 def edit_manifest(folder, **changes):

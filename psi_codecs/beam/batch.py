@@ -9,7 +9,6 @@ import torch
 from psi_codecs.base import EncodedBatch
 from psi_codecs.beam.candidates import CURVED_BEAMS, Candidates
 from psi_codecs.layers import rate_mask
-from shared import scores
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import Draw, random_draw
 from shared.link.feedback import Feedback, max_failure_risk
@@ -100,7 +99,7 @@ class BeamBatch(EncodedBatch):
         def decoded_gains(symbols: Floats, draws: slice) -> Floats:
             assert self.decode
             applied = self.decode(draw.receive(symbols)[draws], draw.reliability[draws], settings.for_irs())
-            return scores.gains(self._states[index], applied, settings.surface)
+            return settings.gains(self._states[index], applied)
 
         forecasts = self._forecasts[settings.symbols][index[0]]
         first, *others = np.argsort(-forecasts, kind="stable")[: np.count_nonzero(forecasts)]

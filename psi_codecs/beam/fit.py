@@ -113,7 +113,7 @@ class Fit:
         if self.curved:
             missed = missed * phasors(-beams.curvature[:, None] @ aperture.basis[3:])[:, 0]
         grid = aperture.slope_grid(OVERSAMPLING)
-        bins = _strongest_bins(missed.reshape(-1, *aperture.shape), [len(axis) for axis in grid])
+        bins = strongest_bins(missed.reshape(-1, 1, *aperture.shape), [len(axis) for axis in grid])
         slopes = np.stack([axis[at] for axis, at in zip(grid, bins, strict=True)], 1, dtype=np.float32)
         peak = np.vecdot(phasors(slopes[:, None] @ aperture.basis[1:3])[:, 0], missed)
         strength = np.abs(peak)
@@ -145,15 +145,15 @@ def _weighted_sum(amplitude: Floats, waves: Complexes) -> Complexes:
     return (amplitude[:, None] @ waves.view(np.float32))[:, 0].view(np.complex64)
 
 
-def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
-    """The row and column [N] of the peak in the zero-padded 2-D DFT of each of `values` [N, H, W]."""
+def strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
+    """The row and column [N] of the peak in the zero-padded 2-D DFT of `values` [N, n, H, W], summed over n."""
     # NumPy's FFT is several times faster on input that is padded already, and stays in single
     # precision only if it has a factor to scale by.
-    rows, cols = values.shape[1:]
-    padded: NDArray[Any] = np.zeros((len(values), *sizes), np.complex64)
-    padded[:, :rows, :cols] = values
-    np.fft.fft(padded[..., :cols], axis=1, norm="forward", out=padded[..., :cols])
-    spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).reshape(len(values), -1)
+    rows, cols = values.shape[2:]
+    padded: NDArray[Any] = np.zeros((*values.shape[:2], *sizes), np.complex64)
+    padded[..., :rows, :cols] = values
+    np.fft.fft(padded[..., :cols], axis=2, norm="forward", out=padded[..., :cols])
+    spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).sum(axis=1).reshape(len(values), -1)
     # Of equal peaks, such as a 1-bit map's mirror pair, take the first, whatever rounding says.
     return np.unravel_index((spectrum >= 0.9999 * spectrum.max(axis=1, keepdims=True)).argmax(axis=1), sizes)
 
@@ -172,7 +172,7 @@ def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
             continue
         along = grids.swapaxes(1, 1 + axis)
         sizes = [OVERSAMPLING * side if side > 1 else 1 for side in along.shape[1:]]
-        bins = _strongest_bins(along[:, lag:] * along[:, :-lag].conj(), sizes)
+        bins = strongest_bins((along[:, lag:] * along[:, :-lag].conj())[:, None], sizes)
         slopes = [math.tau * np.fft.fftfreq(size)[at] for size, at in zip(sizes, bins, strict=True)]
         # A 1-bit map cannot tell a chirp from its conjugate; a focus curves the same way on both axes.
         sign = np.copysign(1, slopes[0]) if surface.bits == 1 else 1
@@ -180,6 +180,11 @@ def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
     per_element = np.column_stack([*own, cross.sum(axis=0) / max(sum(lags), 1)])
     quadratic: Floats = (per_element * aperture_of(surface.shape).curvature_scale).astype(np.float32)
     return np.pad(quadratic, [(0, 0), (0, CURVATURE_TERMS - 3)])
+
+
+def fit_error(field: Complexes, target: Complexes, bits: int, by_margin: bool) -> tuple[Complexes, Floats]:
+    """The sensitivity and residual of one of the two objectives below."""
+    return _margin_error(field, target, bits) if by_margin else _phase_error(field, target)
 
 
 def _phase_error(field: Complexes, target: Complexes) -> tuple[Complexes, Floats]:
@@ -214,7 +219,7 @@ def _refine(beams: Beams, target: Complexes, basis: Floats, bits: int, curved: b
     field = _weighted_sum(amplitude, waves)
     # With few states, all that counts is to stay clear of the nearest boundary between them.
     by_margin = bits == 1 or (bits == 2 and beam_count > 3)
-    sensitivity, residual = _margin_error(field, target, bits) if by_margin else _phase_error(field, target)
+    sensitivity, residual = fit_error(field, target, bits, by_margin)
     waves *= sensitivity[:, None]
     # Phases and slopes are solved for times their beam's amplitude, so that all columns weigh alike.
     jacobian = np.empty((count, 4 * beam_count + CURVATURE_TERMS * curved, elements), np.float32)

@@ -105,11 +105,17 @@ class _ShapeTables:
         self.thin = Grid.of(aperture.slope_grid(oversampling)) if is_large else self.coarse
         reaches = np.rint(aperture.max_curvature / CURVATURE_STEP_RAD)
         self.curvatures = Grid.of([CURVATURE_STEP_RAD * np.arange(-each, each + 1) for each in reaches])
-        quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), aperture.elements)
-        self.surface_terms = np.vstack([np.tile(aperture.basis, 2), quadrature])
 
 
 _shape_tables = lru_cache(maxsize=1)(_ShapeTables)
+
+
+@lru_cache(maxsize=1)
+def surface_terms(shape: tuple[int, int]) -> Floats:
+    """[11, 2M]: the ten terms at every element, twice, and the phase that turns the second half's cosines to sines."""
+    aperture = aperture_of(shape)
+    quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), aperture.elements)
+    return np.vstack([np.tile(aperture.basis, 2), quadrature])
 
 
 def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
@@ -125,8 +131,7 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     tables = {
         # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
         "sample_terms": np.vstack([terms.repeat(2, axis=1), quadrature, scrambling.repeat(2)]),
-        # The ten terms at every element, and again with the phase that turns cosine into sine: [11, 2M].
-        "surface_terms": of_shape.surface_terms,
+        "surface_terms": surface_terms(shape),
         **{f"slope_{name}": table for name, table in slopes._asdict().items()},
         # A curvature is searched for by its three quadratic terms; the cubic ones are small enough to refine.
         **{f"curvature_{name}": table for name, table in curvatures._asdict().items()},

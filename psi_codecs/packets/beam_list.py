@@ -74,6 +74,11 @@ class BeamFormat:
         return sum(self.widths)
 
     @property
+    def phase_fields(self) -> list[int]:
+        """Which numbers are the beams' phases."""
+        return list(range(1, 4 * self.beams, 4))
+
+    @property
     def _curvature_step(self) -> int:
         return 1 << (TURN_BITS - 4 - self.precision)
 

@@ -12,6 +12,7 @@ from psi_codecs.packets.deflated import deflate_corrections
 from psi_codecs.packets.format import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
+from shared.scores import CommonPhase
 from shared.surface import Surface
 
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
@@ -20,12 +21,23 @@ CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogra
 LEAST_CORRECTION_BITS = 8
 
 
-def compress(states: States, surface: Surface, max_loss_db: float | None, deflated: bool = False) -> list[bytes]:
+def compress(
+    states: States,
+    surface: Surface,
+    max_loss_db: float | None,
+    deflated: bool = False,
+    common_phase: str = CommonPhase.COUNTS,
+) -> list[bytes]:
     """One packet for each map [N, H, W], within `max_loss_db` of it or, for None, exact.
 
     With `deflated`, any corrections are those of deflated.py.
     """
-    search = _Search(states, surface, 1.0 if max_loss_db is None else 10 ** (-max_loss_db / 10))
+    search = _Search(
+        states,
+        surface,
+        1.0 if max_loss_db is None else 10 ** (-max_loss_db / 10),
+        CommonPhase.COUNTS if max_loss_db is None else common_phase,
+    )
     empty = Fit.empty(states, surface)
     flat, curved = empty.with_another_beam(), empty.with_curvature().with_another_beam()
     is_curved = curved.agreement > flat.agreement + MIN_CURVATURE_ADVANTAGE
@@ -39,7 +51,8 @@ def compress(states: States, surface: Surface, max_loss_db: float | None, deflat
 class _Search:
     """Each map's shortest body so far. Each `try_` method keeps what beats it."""
 
-    def __init__(self, states: States, surface: Surface, target_gain: float) -> None:
+    def __init__(self, states: States, surface: Surface, target_gain: float, common_phase: str) -> None:
+        self._common_phase = common_phase
         self._states, self._surface, self._target_gain = states, surface, target_gain
         self._flat = states.reshape(len(states), -1)
         self.bodies: dict[int, RawBody | BeamBody] = {}
@@ -60,7 +73,7 @@ class _Search:
             self._bits[indices] = raw_body_bits(surface, kept_bits)
 
     def try_beams(self, fit: Fit, indices: Integers) -> None:
-        """Add beams to `fit`, of one beam for each of `maps`, while that could shorten a packet."""
+        """Add beams to `fit`, of one beam for each of `indices`, while that could shorten a packet."""
         idle = np.zeros(len(indices), int)
         for count in range(1, MAX_BEAMS + 1):
             if not indices.size:
@@ -80,7 +93,9 @@ class _Search:
     def try_corrections(self, deflated: bool) -> None:
         for index, predictor in self._predictors():
             field = predictor.format.field(predictor.numbers[None])[0]
-            states = self._corrected(index, nearest_states(field, self._surface))
+            states = corrected(
+                self._flat[index], nearest_states(field, self._surface), self._surface, self._target_gain
+            )
             corrections = (deflate_corrections if deflated else encode_corrections)(states, field, self._surface)
             bits = 8 * len(corrections) if isinstance(corrections, bytes) else corrections.number.bit_length()
             if beam_body_bits(predictor.format, bits) < self._bits[index]:
@@ -89,7 +104,9 @@ class _Search:
     def _meeting(self, indices: Integers, made: States) -> Integers:
         """The rows of `made` that are within the target of their maps."""
         wanted = self._states[indices]
-        return np.flatnonzero(scores.gains(wanted, made.reshape(wanted.shape), self._surface) >= self._target_gain)
+        return np.flatnonzero(
+            scores.gains(wanted, made.reshape(wanted.shape), self._surface, self._common_phase) >= self._target_gain
+        )
 
     def _try_list(self, form: BeamFormat, numbers: Integers, indices: Integers) -> None:
         for row in self._meeting(indices, form.states(numbers)):
@@ -123,13 +140,13 @@ class _Search:
         entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
         return beam_body_bits(form) + CODING_SLACK * entropies
 
-    def _corrected(self, index: int, made: States) -> States:
-        """`made` [M], with its worst elements set right until the target is met."""
-        wanted, surface = self._flat[index], self._surface
-        shortfall = 1 - np.cos(surface.step_rad * (made.astype(int) - wanted))
-        best_first = np.argsort(shortfall, kind="stable")
-        allowed = (1 - math.sqrt(self._target_gain)) * surface.elements - 1e-9
-        left = best_first[np.cumsum(shortfall[best_first]) < allowed]
-        corrected: States = wanted.copy()
-        corrected[left] = made[left]
-        return corrected
+
+def corrected(wanted: States, made: States, surface: Surface, target_gain: float) -> States:
+    """`made` [M], with its worst elements set to those of `wanted` [M] until the target is met."""
+    shortfall = 1 - np.cos(surface.step_rad * (made.astype(int) - wanted))
+    best_first = np.argsort(shortfall, kind="stable")
+    allowed = (1 - math.sqrt(target_gain)) * surface.elements - 1e-9
+    left = best_first[np.cumsum(shortfall[best_first]) < allowed]
+    result: States = wanted.copy()
+    result[left] = made[left]
+    return result

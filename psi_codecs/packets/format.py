@@ -6,9 +6,8 @@ file is packets one after another. Reading one takes neither torch nor a model.
 
 import binascii
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from shared.arrays import Integers, States
 from shared.errors import InputError
 from shared.surface import MAX_ELEMENTS, Surface
 
-VERSION = 2  # the newest. Only a packet with deflated corrections has it, and all others have version 1
+VERSION = 2  # only a packet with deflated corrections has it, and all others have version 1. chain.py has version 3
 MAX_BEAMS = 16
 CHECKSUM_BYTES = 2
 MAX_PACKET_BYTES = MAX_ELEMENTS + 16
@@ -63,7 +62,7 @@ def _header(surface: Surface, version: int) -> Fields:
     return [(version, 3), (surface.bits - 1, 3), *shape]
 
 
-def _joined(bits: States) -> tuple[int, int]:
+def joined(bits: States) -> tuple[int, int]:
     return int.from_bytes(np.packbits(bits).tobytes()) >> -bits.size % 8, bits.size
 
 
@@ -75,7 +74,7 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
     fields = _header(surface, 2 if isinstance(body, BeamBody) and isinstance(body.corrections, bytes) else 1)
     if isinstance(body, RawBody):
         digits = to_bits(body.digits[:, None], [body.kept_bits])
-        fields += [(0, 1), (body.kept_bits - 1, 3), _joined(digits)]
+        fields += [(0, 1), (body.kept_bits - 1, 3), joined(digits)]
     else:
         beams, corrections = body.format, body.corrections
         fields += [(1, 1), (beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
@@ -92,16 +91,21 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
             length = (max(corrections.number.bit_length() - spare, 0) + 7) // 8
             fields += [(corrections.confidence, 5), (corrections.floor, 2), (length, _length_width(surface))]
             fields.append((corrections.number, spare + 8 * length))
-    packed = total = 0
-    for value, width in fields:
-        if value >> width:
-            raise OverflowError(f"{value} does not fit a field of {width} bits")
-        packed, total = packed << width | int(value), total + width
-    content = (packed << -total % 8).to_bytes((total + 7) // 8)
+    content = packed(fields)
     return content + _checksum(content)
 
 
-class _Reader:
+def packed(fields: Fields) -> bytes:
+    """With zeros to fill the last byte."""
+    number = total = 0
+    for value, width in fields:
+        if value >> width:
+            raise OverflowError(f"{value} does not fit a field of {width} bits")
+        number, total = number << width | int(value), total + width
+    return (number << -total % 8).to_bytes((total + 7) // 8)
+
+
+class BitReader:
     def __init__(self, data: bytes) -> None:
         self._data, self.position = data, 0
 
@@ -127,17 +131,19 @@ class Packet:
     size_bytes: int
 
     @classmethod
-    def parse(cls, data: bytes) -> "Packet":
+    def parse(cls, data: bytes, has_checksum: bool = True) -> "Packet":
         """The packet at the start of `data`, checked but not yet decoded."""
-        reader = _Reader(data)
+        reader = BitReader(data)
         if (version := reader.number(3)) not in range(1, VERSION + 1):
-            raise InputError(f"it has version {version}, and this release reads versions 1 to {VERSION}")
+            raise InputError(f"it has version {version}, where one of 1 to {VERSION} belongs")
         bits = reader.number(3) + 1
         rows, cols = (reader.number(14) + 1, reader.number(14) + 1) if reader.number(1) else [1 << reader.number(3)] * 2
         surface = Surface(rows, cols, bits)
         body = _read_beams(reader, surface, version) if reader.number(1) else _read_raw(reader, surface)
         reader.number(-reader.position % 8)
         end = reader.position // 8
+        if not has_checksum:
+            return cls(surface, body, end)
         if reader.number(8 * CHECKSUM_BYTES).to_bytes(CHECKSUM_BYTES) != _checksum(data[:end]):
             raise InputError("its checksum is wrong")
         return cls(surface, body, end + CHECKSUM_BYTES)
@@ -156,13 +162,13 @@ class Packet:
         return states.reshape(surface.shape)
 
 
-def _read_raw(reader: _Reader, surface: Surface) -> RawBody:
+def _read_raw(reader: BitReader, surface: Surface) -> RawBody:
     if (kept_bits := reader.number(3) + 1) > surface.bits:
         raise InputError("it has more bits than its surface")
     return RawBody(kept_bits, reader.digits(surface.elements, kept_bits))
 
 
-def _read_beams(reader: _Reader, surface: Surface, version: int) -> BeamBody:
+def _read_beams(reader: BitReader, surface: Surface, version: int) -> BeamBody:
     count, precision, drop, curved, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
     if drop > precision:
         raise InputError("its precision is below the least")
@@ -175,19 +181,6 @@ def _read_beams(reader: _Reader, surface: Surface, version: int) -> BeamBody:
         return BeamBody(beams, numbers, reader.number(8 * length).to_bytes(length))
     confidence, floor, length = (reader.number(width) for width in (5, 2, _length_width(surface)))
     return BeamBody(beams, numbers, Corrections(confidence, floor, reader.number(-reader.position % 8 + 8 * length)))
-
-
-def read_packets(stream: BinaryIO) -> Iterator[Packet]:
-    """The packets that a stream holds, one after another. A damaged one is refused."""
-    ahead, start, count = b"", 0, 0
-    while ahead := ahead + stream.read(MAX_PACKET_BYTES - len(ahead)):
-        count += 1
-        try:
-            packet = Packet.parse(ahead)
-        except InputError as error:
-            raise InputError(f"packet {count}, at byte {start}, is damaged or is no packet: {error}") from None
-        yield packet
-        ahead, start = ahead[packet.size_bytes :], start + packet.size_bytes
 
 
 def states_of(packets: Sequence[Packet]) -> States:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bs_encoder.menu import menu_for
-from bs_encoder.pipeline import EncoderSessions, Pipeline, Request
+from bs_encoder.pipeline import Pipeline, Request, SurfaceMemory
 from psilink.bench.timing import Call
 from psilink.simulator import Simulator
 from shared.arrays import States
@@ -49,8 +49,7 @@ class Workload:
     def _encode(self, states: States, options: SendOptions, first_index: int) -> list[Transmission]:
         menu = menu_for(self._simulator.codecs, self.surface, options)
         request = Request(states, self.surface, options, menu, first_index)
-        pipeline = Pipeline(request, EncoderSessions(), self._simulator.irs)
-        attempts = pipeline.encode(pipeline.read(0, len(states)), np.arange(len(states)))
+        attempts = Pipeline(request, SurfaceMemory(), self._simulator.irs).first_attempts()
         return [attempt.transmission for attempt in attempts]
 
     def _received(self, sent: Transmission) -> Frame:

@@ -36,6 +36,8 @@ def compress(
     out: Out = None,
     max_loss: Annotated[float | None, Option(metavar="DB", help="Keep every map within this. Default: 1.")] = None,
     lossless: opt.Lossless = False,
+    track: opt.Track = False,
+    common_phase: opt.CommonPhase = "counts",
     bits: opt.Bits = None,
     unit: opt.Unit = None,
     shape: opt.Shape = None,
@@ -44,28 +46,28 @@ def compress(
     as_json: opt.Json = False,
 ) -> None:
     """Turn maps into packets for a reliable link, one for each map."""
-    import numpy as np
-
-    from psilink.digital import compress_batches, decompress
+    from psilink.digital import compress_maps, decompress_stream
     from shared import scores
+    from shared.delivery import Delivery, StageTimes
     from shared.files import replacing
+    from shared.options import DIGITAL_CHANNEL, SendOptions
 
+    options = SendOptions(
+        max_loss_db=max_loss, lossless=lossless, channel=DIGITAL_CHANNEL, track=track, common_phase=common_phase
+    )
     path = _output(file, target, out)
     maps = opt.read_maps(file, bits, unit, shape, order, var)
-    batch_gains, batch_sizes = [], []
     with replacing(path) as stream, progress_bar() as bar:
-        task = bar.add_task("compressing", total=len(maps.states))
-        for states, packets in compress_batches(maps, max_loss, lossless):
-            stream.writelines(packets)
-            batch_gains.append(scores.gains(states, decompress(packets), maps.surface))
-            batch_sizes.append(np.array([len(packet) for packet in packets]))
-            bar.advance(task, len(states))
-    gains, sizes = np.concatenate(batch_gains), np.concatenate(batch_sizes)
+        packets = bar.track(compress_maps(maps, options), len(maps.states), description="compressing")
+        sizes = [stream.write(packet) for packet in packets]
+    with path.open("rb") as stream:
+        decoded, _ = decompress_stream(stream)
+    gains = Delivery(maps.surface, maps.states, decoded, [], StageTimes(), None, common_phase).gains
     result = {
         "version": 1,
         "maps": len(sizes),
-        "bytes": float(sizes.mean()),
-        "worst_bytes": int(sizes.max()),
+        "bytes": sum(sizes) / len(sizes),
+        "worst_bytes": max(sizes),
         "raw_bytes": maps.surface.elements * maps.surface.bits / 8,
         "gain_loss_db": scores.gain_loss_db(gains),
         "worst_gain_loss_db": scores.gain_loss_db(gains.min(keepdims=True)),

@@ -40,12 +40,15 @@ def send_or_simulate(
     fading: opt.Fading = "fast",
     receiver: opt.Receiver = "mmse",
     objective: opt.Objective = "gain",
-    feedback: Annotated[
-        str, Option(help="What the base station may act on: states (the applied map), ack or none.")
-    ] = "states",
+    feedback: opt.Feedback = "states",
+    track: opt.Track = False,
+    common_phase: opt.CommonPhase = "counts",
     lossless: opt.Lossless = False,
     drop: Annotated[float, Option(help="The share of frames that the link loses.")] = 0,
     delay_ms: Annotated[float, Option("--delay", metavar="MS", help="What the link adds to each frame.")] = 0,
+    period_ms: Annotated[
+        float | None, Option(metavar="MS", help="The time between maps. Delay and drops then act on a virtual clock.")
+    ] = None,
     irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
     tls: opt.TlsFolder = None,
     seed: opt.Seed = 0,
@@ -59,9 +62,10 @@ def send_or_simulate(
     as_json: opt.Json = False,
 ) -> None:
     from psilink.files.writers import check_map_output, write_map_file
-    from shared.options import OPTION_FIELDS, SendOptions
+    from shared.options import OPTION_FIELDS, SendOptions, new_stream_name
 
-    options = SendOptions.given(**{name: value for name, value in context.params.items() if name in OPTION_FIELDS})
+    given = {name: value for name, value in context.params.items() if name in OPTION_FIELDS}
+    options = SendOptions.given(**given, stream=new_stream_name())
     if plot:
         from psilink.picture import check_picture_output, draw_delivery
 
@@ -118,6 +122,7 @@ def _print_summary(delivery: "Delivery") -> None:
         else ("symbols a map", f"{summary['symbols']:.1f}"),
         ("gain loss", f"{summary['gain_loss_db']:.2f} dB (worst map {summary['worst_gain_loss_db']:.2f} dB)"),
         ("NMSE", "undefined" if summary["nmse_db"] is None else f"{summary['nmse_db']:.2f} dB"),
+        ("silent maps", str(summary["silent_maps"])),
         ("maps sent again", str(summary["resent_maps"])),
         ("maps not taken", f"{summary['unsure_maps']} unsure, {summary['dropped_maps']} dropped"),
         ("late frames", str(summary["late_frames"])),

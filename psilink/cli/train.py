@@ -14,6 +14,7 @@ from shared.errors import InputError
 
 if TYPE_CHECKING:
     from psilink.lab.sources import MapSource
+    from psilink.lab.tracking.training import TrackTrainer
     from psilink.lab.training import Trainer
     from shared.maps.interpret import Maps
 
@@ -56,9 +57,11 @@ def train(
     from psi_codecs.cpu import flushing_denormals, use_threads
     from psi_codecs.model import LearnedModel, ModelRequest, Recipe, SearchedModel, Size
     from psi_codecs.registry import model_class
+    from psi_codecs.track.model import TrackModel
     from psilink.lab.checkpoint import CHECKPOINT_FILE
     from psilink.lab.export import write_bundle
     from psilink.lab.results import this_command
+    from psilink.lab.tracking.training import RECIPE, TrackTrainer
     from psilink.lab.training import Trainer, usable_device
     from shared.choices import choose
     from shared.files import make_folder
@@ -83,14 +86,19 @@ def train(
     torch.manual_seed(seed)
     model = kind(kind.configure(request)).to(usable_device(device))
     model.check_exportable()
-    if isinstance(model, LearnedModel):
-        usual = model.recipe(request)
+    if isinstance(model, LearnedModel | TrackModel):
+        usual = RECIPE if isinstance(model, TrackModel) else model.recipe(request)
         recipe = Recipe(steps or usual.steps, batch or usual.batch, learning_rate or usual.learning_rate)
-        trainer = Trainer(model, source, recipe, seed, checkpoint)
+        trainer = (
+            TrackTrainer(model, recipe, seed, checkpoint)
+            if isinstance(model, TrackModel)
+            else Trainer(model, source, recipe, seed, checkpoint)
+        )
         make_folder(out)
         with flushing_denormals():
             _run(trainer)
-            trainer.calibrate()
+            if isinstance(trainer, Trainer):
+                trainer.calibrate()
         note(f"validation: {_scores(trainer)}")
         record = trainer.record()
     else:
@@ -121,7 +129,7 @@ def _source(maps: "Maps | None", scenario: str | None, shape: str | None, bits: 
     return FileSource(maps.states, maps.surface)
 
 
-def _run(trainer: "Trainer") -> None:
+def _run(trainer: "Trainer | TrackTrainer") -> None:
     """Train to the end, or to the end of the step in which Ctrl-C or SIGTERM comes."""
     if trainer.step:
         note(f"resuming at step {trainer.step}")
@@ -139,5 +147,5 @@ def _run(trainer: "Trainer") -> None:
         signal.signal(each, handler)
 
 
-def _scores(trainer: "Trainer") -> str:
+def _scores(trainer: "Trainer | TrackTrainer") -> str:
     return ", ".join(f"{name} {value:.2f}" for name, value in trainer.validation.items())

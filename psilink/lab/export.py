@@ -3,6 +3,7 @@
 import inspect
 import logging
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from onnxscript import opset20
 
 from irs_decoder.onnx_graph import BoundGraph, OnnxGraph
 from psi_codecs.model import Graph, Model
+from shared.arrays import Floats
 from shared.link.channel import random_draw
 from shared.link.frames import Frame, StreamSettings
 from shared.maps.scenarios import generate
@@ -64,7 +66,10 @@ def bound_graph(model: Model, content: bytes, settings: StreamSettings) -> Bound
 
 def export_graph(model: Model, graph: Graph) -> bytes:
     """The graph as one ONNX file, free of local paths, and checked against torch."""
-    inputs = torch_inputs(model, graph, example_frames(model, graph.examples[0], 1)[0])
+    if graph.example_inputs:
+        inputs = graph.example_inputs[0]
+    else:
+        inputs = torch_inputs(model, graph, example_frames(model, graph.examples[0], 1)[0])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(
@@ -100,15 +105,23 @@ def _strip_metadata(graph: onnx.GraphProto) -> None:
         part.ClearField("doc_string")
 
 
+def _largest_error(in_onnx: Iterable[Floats], in_torch: Iterable[torch.Tensor]) -> float:
+    pairs = zip(in_onnx, in_torch, strict=True)
+    return float(max(np.abs(got - x.numpy()).max() / max(x.abs().max().item(), 0.1) for got, x in pairs))
+
+
 @torch.inference_mode()
 def check_graph(model: Model, graph: Graph, content: bytes) -> None:
+    for inputs in graph.example_inputs:
+        outputs = OnnxGraph(content).run({name: value.numpy() for name, value in inputs.items()})
+        if not (error := _largest_error(outputs, graph.module(*inputs.values()))) < TOLERANCE:
+            raise RuntimeError(f"the ONNX decoder differs from torch by {error:.2g}")
     for settings in graph.examples:
         bound, errors = bound_graph(model, content, settings), []
         for frame in example_frames(model, settings, CHECKED_FRAMES):
             in_torch = graph.module(**torch_inputs(model, graph, frame))
             in_onnx = bound.run(model.codec.frame_inputs(frame)).values()
-            pairs = zip(in_onnx, in_torch if len(graph.outputs) > 1 else [in_torch], strict=True)
-            errors.append(max(np.abs(got - x.numpy()).max() / max(x.abs().max().item(), 0.1) for got, x in pairs))
+            errors.append(_largest_error(in_onnx, in_torch if len(graph.outputs) > 1 else [in_torch]))
         # One frame may differ: rounding can tip a near-tie in a decoder that picks a maximum.
         if not np.sort(errors)[-2] < TOLERANCE:
             raise RuntimeError(

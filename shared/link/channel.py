@@ -76,6 +76,11 @@ def capacity_bits(link: LinkModel) -> float:
     return float(np.log2(1 + np.abs(los**0.5 + scatter) ** 2 / link.noise_power).mean() / 2)
 
 
+@lru_cache(maxsize=64)
+def mean_reliability(link: LinkModel) -> float:
+    return float(random_draw([link], 2, np.random.default_rng(0), 4096).reliability.mean())
+
+
 class Draw(NamedTuple, Generic[Array]):
     """One outcome of fading and noise for N frames, as the decoder sees it. All are [N, k]."""
 

@@ -8,7 +8,7 @@ from shared.arrays import Floats, States, Symbols
 from shared.choices import choose
 from shared.link.channel import LinkModel
 from shared.link.feedback import Feedback
-from shared.scores import Objective
+from shared.scores import CommonPhase, Objective, decibels, gains
 from shared.surface import Surface
 
 
@@ -26,18 +26,36 @@ class StreamSettings:
     max_loss_db: float | None = None  # none: the length is set, or nothing may be lost
     feedback: str = Feedback.STATES
     setting: Any = None  # in the lab: what a baseline's `tune` chose
+    common_phase: str = CommonPhase.COUNTS
+
+    def gains(self, requested: States, applied: States) -> Floats:
+        """As the stream is scored: [N, H, W] twice -> [N]."""
+        return gains(requested, applied, self.surface, self.common_phase)
+
+    def loss_db(self, requested: States, applied: States) -> float:
+        """Of one map [H, W]."""
+        return abs(decibels(self.gains(requested[None], applied[None]).item()))
 
     def at(self, symbols: int) -> "StreamSettings":
         return replace(self, symbols=symbols)
 
     def for_irs(self) -> "StreamSettings":
         """An IRS is not told the prompt. Of the link, it gets the SNR that the sender laid the frames out for."""
-        return irs_settings(*self.surface.shape, self.surface.bits, self.symbols, self.link.snr_db, self.objective)
+        told = self.symbols, self.link.snr_db, self.objective, self.common_phase
+        return irs_settings(*self.surface.shape, self.surface.bits, *told)
 
 
 @lru_cache(maxsize=256)
-def irs_settings(rows: int, cols: int, bits: int, symbols: int, snr_db: float, objective: str) -> StreamSettings:
-    return StreamSettings(Surface(rows, cols, bits), symbols, LinkModel(snr_db), choose(Objective, objective))
+def irs_settings(
+    rows: int, cols: int, bits: int, symbols: int, snr_db: float, objective: str, common_phase: str
+) -> StreamSettings:
+    return StreamSettings(
+        Surface(rows, cols, bits),
+        symbols,
+        LinkModel(snr_db),
+        choose(Objective, objective),
+        common_phase=choose(CommonPhase, common_phase),
+    )
 
 
 class Frame(NamedTuple):
@@ -50,6 +68,8 @@ class Frame(NamedTuple):
     min_confidence: float = 0.0  # below it, the frame is declined as unsure
     feedback: str = Feedback.STATES  # with `none`, later frames do not wait for this one to be sent again
     lost: bool = False  # nothing arrived: the testbed only asks what the surface holds, to score the map
+    step: int = 0  # in a tracked stream, the map's number, from 1. There, a frame of no symbols is silence
+    kind: int = 0  # what the codec's header says beside the length. The sender has paid for it as a choice
 
 
 class Answer(NamedTuple):

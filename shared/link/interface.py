@@ -19,6 +19,8 @@ class Transmission(NamedTuple):
     attempt: int  # from 1
     min_confidence: float = 0.0
     expiry_s: float = math.inf  # on `time.perf_counter`
+    step: int = 0  # these two are those of its `Frame`
+    kind: int = 0
 
 
 class Link(ABC):

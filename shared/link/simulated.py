@@ -32,11 +32,14 @@ class SimulatedLink(Link):
         self._on_air: deque[tuple[float, Frame, float]] = deque()  # with when it arrives, and when it expires
         self._copies: deque[int] = deque()  # of each frame in flight
         self._service_s = math.inf
+        # On a virtual clock nobody waits, and the next map is due before a lost frame could be sent again.
+        self._delay_s = 0.0 if options.period_ms else options.delay_ms / 1e3
+        self._repeats_lost = options.feedback != Feedback.NONE and not options.period_ms
 
     @property
     def window(self) -> int:
         """From the bandwidth-delay product. A slow surface gets one frame at a time, and so stops at once."""
-        round_trip_s = self._irs.round_trip_s + self._options.delay_ms / 1e3
+        round_trip_s = self._irs.round_trip_s + self._delay_s
         return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
 
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
@@ -52,7 +55,7 @@ class SimulatedLink(Link):
         if self._key(transmission) not in self._arriving:
             self._cross([transmission])
         frame, copies = self._arriving[self._key(transmission)]
-        delay_s = copies * self._options.delay_ms / 1e3
+        delay_s = copies * self._delay_s
         self._times.link_s += delay_s
         self._on_air.append((time.perf_counter() + delay_s, frame, transmission.expiry_s))
         self._copies.append(copies)
@@ -81,20 +84,32 @@ class SimulatedLink(Link):
 
     def _cross(self, transmissions: Sequence[Transmission]) -> None:
         """Work out how frames of one length will arrive."""
-        keys, drop, feedback = list(map(self._key, transmissions)), self._options.drop, self._options.feedback
+        keys, drop = list(map(self._key, transmissions)), self._options.drop * bool(_length(transmissions[0]))
+        # With this, a frame that is not applied holds up no later one.
+        feedback = self._options.feedback if self._options.resends else Feedback.NONE
         with self._times.measuring("link_s"):
             heard = self._receive(np.array([each.symbols for each in transmissions]), keys)
             for key, sent, received, reliability in zip(keys, transmissions, *heard, strict=True):
                 frame = Frame(
-                    sent.codec_id, sent.settings.for_irs(), received, reliability, sent.min_confidence, feedback
+                    sent.codec_id,
+                    sent.settings.for_irs(),
+                    received,
+                    reliability,
+                    sent.min_confidence,
+                    feedback,
+                    False,
+                    sent.step,
+                    sent.kind,
                 )
                 copies = int(rng_for(Purpose.DROP, *key).geometric(1 - drop)) if drop else 1
-                if copies > 1 and feedback == Feedback.NONE:
+                if copies > 1 and not self._repeats_lost:
                     frame, copies = frame._replace(received=0 * received, reliability=0 * reliability, lost=True), 1
                 self._arriving[key] = frame, copies
 
     def _receive(self, sent: Symbols, keys: Sequence[Key]) -> tuple[Symbols, Floats]:
         """Symbols [n, k] -> what the receiver makes of them, and their reliabilities."""
+        if not sent.size:
+            return sent, sent
         draw = keyed_draw(self._options.link, sent.shape[1], keys)
         return draw.receive(sent), draw.reliability
 

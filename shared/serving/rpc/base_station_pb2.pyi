@@ -90,6 +90,10 @@ class SendOptions(_message.Message):
     VIRTUAL_ONLY_FIELD_NUMBER: _builtins.int
     FEEDBACK_FIELD_NUMBER: _builtins.int
     MAX_AGE_MS_FIELD_NUMBER: _builtins.int
+    TRACK_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    COMMON_PHASE_FIELD_NUMBER: _builtins.int
+    PERIOD_MS_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -128,6 +132,14 @@ class SendOptions(_message.Message):
     """what the base station may act on: "states" (default), "ack" or "none" """
     max_age_ms: _builtins.float
     """2000: a live map is "expired" this long after it reached the base station"""
+    track: _builtins.bool
+    """false. true: the maps follow one another in time, so send only what has changed"""
+    stream: _builtins.str
+    """requests with the same name, or with none, go on with one track and one clock"""
+    common_phase: _builtins.str
+    """"counts" (default), or "free" if a phase common to all elements is no loss"""
+    period_ms: _builtins.float
+    """the time between maps. With it, delay and drops act on a virtual clock"""
     def __init__(
         self,
         *,
@@ -150,15 +162,21 @@ class SendOptions(_message.Message):
         virtual_only: _builtins.bool | None = ...,
         feedback: _builtins.str | None = ...,
         max_age_ms: _builtins.float | None = ...,
+        track: _builtins.bool | None = ...,
+        stream: _builtins.str | None = ...,
+        common_phase: _builtins.str | None = ...,
+        period_ms: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "symbols", b"symbols", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
     _WhichOneofReturnType__codec: _TypeAlias = _typing.Literal["codec"]  # noqa: Y015
     _WhichOneofArgType__codec: _TypeAlias = _typing.Literal["_codec", b"_codec"]  # noqa: Y015
+    _WhichOneofReturnType__common_phase: _TypeAlias = _typing.Literal["common_phase"]  # noqa: Y015
+    _WhichOneofArgType__common_phase: _TypeAlias = _typing.Literal["_common_phase", b"_common_phase"]  # noqa: Y015
     _WhichOneofReturnType__delay_ms: _TypeAlias = _typing.Literal["delay_ms"]  # noqa: Y015
     _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015
     _WhichOneofReturnType__drop: _TypeAlias = _typing.Literal["drop"]  # noqa: Y015
@@ -177,6 +195,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__max_age_ms: _TypeAlias = _typing.Literal["_max_age_ms", b"_max_age_ms"]  # noqa: Y015
     _WhichOneofReturnType__objective: _TypeAlias = _typing.Literal["objective"]  # noqa: Y015
     _WhichOneofArgType__objective: _TypeAlias = _typing.Literal["_objective", b"_objective"]  # noqa: Y015
+    _WhichOneofReturnType__period_ms: _TypeAlias = _typing.Literal["period_ms"]  # noqa: Y015
+    _WhichOneofArgType__period_ms: _TypeAlias = _typing.Literal["_period_ms", b"_period_ms"]  # noqa: Y015
     _WhichOneofReturnType__receiver: _TypeAlias = _typing.Literal["receiver"]  # noqa: Y015
     _WhichOneofArgType__receiver: _TypeAlias = _typing.Literal["_receiver", b"_receiver"]  # noqa: Y015
     _WhichOneofReturnType__rician_k_db: _TypeAlias = _typing.Literal["rician_k_db"]  # noqa: Y015
@@ -185,6 +205,10 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__snr_db: _TypeAlias = _typing.Literal["snr_db"]  # noqa: Y015
     _WhichOneofArgType__snr_db: _TypeAlias = _typing.Literal["_snr_db", b"_snr_db"]  # noqa: Y015
+    _WhichOneofReturnType__stream: _TypeAlias = _typing.Literal["stream"]  # noqa: Y015
+    _WhichOneofArgType__stream: _TypeAlias = _typing.Literal["_stream", b"_stream"]  # noqa: Y015
+    _WhichOneofReturnType__track: _TypeAlias = _typing.Literal["track"]  # noqa: Y015
+    _WhichOneofArgType__track: _TypeAlias = _typing.Literal["_track", b"_track"]  # noqa: Y015
     _WhichOneofReturnType__virtual_only: _TypeAlias = _typing.Literal["virtual_only"]  # noqa: Y015
     _WhichOneofArgType__virtual_only: _TypeAlias = _typing.Literal["_virtual_only", b"_virtual_only"]  # noqa: Y015
     _WhichOneofReturnType_length: _TypeAlias = _typing.Literal["rate", "symbols", "max_loss_db"]  # noqa: Y015
@@ -193,6 +217,8 @@ class SendOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__channel) -> _WhichOneofReturnType__channel | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__codec) -> _WhichOneofReturnType__codec | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__common_phase) -> _WhichOneofReturnType__common_phase | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__delay_ms) -> _WhichOneofReturnType__delay_ms | None: ...
     @_typing.overload
@@ -212,6 +238,8 @@ class SendOptions(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__objective) -> _WhichOneofReturnType__objective | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__period_ms) -> _WhichOneofReturnType__period_ms | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__receiver) -> _WhichOneofReturnType__receiver | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rician_k_db) -> _WhichOneofReturnType__rician_k_db | None: ...
@@ -219,6 +247,10 @@ class SendOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__snr_db) -> _WhichOneofReturnType__snr_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stream) -> _WhichOneofReturnType__stream | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__track) -> _WhichOneofReturnType__track | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__virtual_only) -> _WhichOneofReturnType__virtual_only | None: ...
     @_typing.overload
@@ -291,7 +323,7 @@ class MapResult(_message.Message):
     symbols: _builtins.int
     """all that the map cost, over all its frames; bits on the digital channel"""
     frames: _builtins.int
-    """more than 1 if it was sent again"""
+    """0 for silence; more than 1 if it was sent again"""
     gain_loss_db: _builtins.float
     nmse_db: _builtins.float
     target_missed: _builtins.bool

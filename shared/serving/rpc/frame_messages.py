@@ -4,6 +4,7 @@ import numpy as np
 
 from shared.errors import InputError
 from shared.link.frames import Answer, Frame, StreamSettings, irs_settings
+from shared.scores import CommonPhase
 from shared.serving.rpc import irs_pb2
 from shared.surface import Surface
 
@@ -20,17 +21,20 @@ def settings_message(codec_id: str, settings: StreamSettings) -> irs_pb2.Frame:
         bits=settings.surface.bits,
         objective=settings.objective,
         design_snr_db=settings.link.snr_db,
+        common_phase=settings.common_phase,
     )
 
 
 def read_settings(message: irs_pb2.Frame, symbols: int) -> StreamSettings:
-    return irs_settings(message.rows, message.cols, message.bits, symbols, message.design_snr_db, message.objective)
+    told = symbols, message.design_snr_db, message.objective, message.common_phase or CommonPhase.COUNTS
+    return irs_settings(message.rows, message.cols, message.bits, *told)
 
 
 def frame_message(frame: Frame, session: int, sequence: int, follows: bool = False) -> irs_pb2.Frame:
     message = settings_message(frame.codec_id, frame.settings)
     message.session, message.sequence, message.follows = session, sequence, follows
     message.min_confidence, message.feedback, message.lost = frame.min_confidence, frame.feedback, frame.lost
+    message.step, message.kind = frame.step, frame.kind
     if frame.received.dtype == np.uint8:
         message.packet = np.packbits(frame.received).tobytes()
     else:
@@ -45,16 +49,28 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
         reliability = np.ones(len(received), np.float32)
     else:
         symbol_bytes, reliability_bytes = message.received, message.reliability
-        if not symbol_bytes or len(symbol_bytes) % WIRE_FLOAT.itemsize or len(reliability_bytes) != len(symbol_bytes):
+        if (
+            not (symbol_bytes or message.step)
+            or len(symbol_bytes) % WIRE_FLOAT.itemsize
+            or len(reliability_bytes) != len(symbol_bytes)
+        ):
             raise InputError("a frame holds one or more float32 symbols, and as many reliabilities")
         received, reliability = np.frombuffer(symbol_bytes, WIRE_FLOAT), np.frombuffer(reliability_bytes, WIRE_FLOAT)
-        if not np.abs(received).max() < MAX_AMPLITUDE:
+        if not np.abs(received).max(initial=0) < MAX_AMPLITUDE:
             raise InputError("a symbol is NaN, infinite or absurdly large")
-        if not (reliability.min() >= 0 and reliability.max() <= 1):
+        if not (reliability.min(initial=0) >= 0 and reliability.max(initial=0) <= 1):
             raise InputError("reliabilities must be from 0 to 1")
     settings = read_settings(message, len(received))
     return Frame(
-        message.codec_id, settings, received, reliability, message.min_confidence, message.feedback, message.lost
+        message.codec_id,
+        settings,
+        received,
+        reliability,
+        message.min_confidence,
+        message.feedback,
+        message.lost,
+        message.step,
+        message.kind,
     )
 
 

@@ -37,6 +37,9 @@ class Frame(_message.Message):
     FEEDBACK_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
     EXPIRY_S_FIELD_NUMBER: _builtins.int
+    COMMON_PHASE_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     PACKET_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
@@ -61,8 +64,14 @@ class Frame(_message.Message):
     """the link lost the frame: this one holds zeros, and only asks what the surface holds"""
     expiry_s: _builtins.float
     """on the clock of Pulse: after it, the frame is "expired". 0: never"""
+    common_phase: _builtins.str
+    """"free", or else it counts"""
+    step: _builtins.int
+    """in a tracked stream, the map's number, from 1"""
+    kind: _builtins.int
+    """what the codec's header says beside the length"""
     packet: _builtins.bytes
-    """Either a packet, on the digital channel, or both of the others."""
+    """Either a packet, on the digital channel, or both of the others. Silence in a tracked stream has none."""
     received: _builtins.bytes
     """k little-endian float32"""
     reliability: _builtins.bytes
@@ -83,13 +92,16 @@ class Frame(_message.Message):
         feedback: _builtins.str = ...,
         lost: _builtins.bool = ...,
         expiry_s: _builtins.float = ...,
+        common_phase: _builtins.str = ...,
+        step: _builtins.int = ...,
+        kind: _builtins.int = ...,
         packet: _builtins.bytes = ...,
         received: _builtins.bytes = ...,
         reliability: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "common_phase", b"common_phase", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "kind", b"kind", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -63,7 +63,7 @@ def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
     return reply
 
 
-def read_reply(message: pb.SendReply, requested: States, surface: Surface) -> Delivery:
+def read_reply(message: pb.SendReply, requested: States, surface: Surface, common_phase: str) -> Delivery:
     scored = [result for result in message.maps if result.outcome in SCORED_OUTCOMES]
     failed = message.maps[len(scored) :]
     return Delivery(
@@ -73,4 +73,5 @@ def read_reply(message: pb.SendReply, requested: States, surface: Surface) -> De
         [Receipt(*(getattr(result, name) for name in Receipt._fields)) for result in scored],
         StageTimes(**{field.name: value for field, value in message.times.ListFields()}),
         NotApplied(failed[0].outcome, failed[0].detail, message.surface_moved) if failed else None,
+        common_phase,
     )

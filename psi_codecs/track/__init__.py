@@ -1,0 +1,1 @@
+"""The track codec: a Kalman filter on the IRS follows the beams of a moving user."""

@@ -1,0 +1,97 @@
+"""What a tracking frame holds. A frame of no symbols is silence, on which the IRS moves its beams on by itself.
+
+A frame is first any announcements, each an `AngleCode`: one for the curvature, and one for each beam's slopes and turn.
+Then come I/Q samples of the field, at elements that go on through the beam codec's sampling order from map to map. In a
+frame with a fresh common phase, the first of them is that phase alone.
+
+The field has unit power over the surface, so symbols have a mean square of 1 over a stream, though not in each frame.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.sampling import sampling_order
+from psi_codecs.track.angle_code import AngleCode, angle_code
+from psi_codecs.track.state import MAX_BEAMS
+from shared.arrays import Floats
+from shared.link.channel import LinkModel, capacity_bits
+from shared.link.frames import StreamSettings
+from shared.scores import CommonPhase
+from shared.surface import Surface
+
+SAMPLED_ELEMENTS = 127  # a prime, so that frames of any length go through them all
+SAMPLE_LENGTHS = (2, 3, 4, 6, 8, 12, 20, 32, 56)  # in symbols, on a link of at least this capacity:
+USUAL_CAPACITY_BITS = 1.4
+MAX_SAMPLE_SYMBOLS = 160
+TURN_LEVER = 4.0  # about as many maps as may pass before a new beam is measured again
+CURVATURE_REACH = 1.6  # beside the beam codec's sharpest curvature
+MIN_FREE_BITS = 3  # with fewer, rounding a map that has been turned loses more than sending its phase costs
+SYMBOL_SCALE = math.sqrt(2)
+
+
+class FrameKind(NamedTuple):
+    """What a frame's header says beside its length."""
+
+    fresh_phase: bool = False  # the common phase has jumped
+    announced: int = 0  # beams
+    complete: bool = False  # they are all the beams that there are, and a track may start here
+    curved: bool = False  # a curvature is announced before them
+    again: bool = False  # the beam was announced before, but the tracker may have lost it
+
+    @property
+    def number(self) -> int:
+        return self.fresh_phase + 2 * self.complete + 4 * self.curved + 8 * self.again + 16 * self.announced
+
+    @classmethod
+    def of_number(cls, number: int) -> "FrameKind":
+        return cls(bool(number & 1), number >> 4, bool(number & 2), bool(number & 4), bool(number & 8))
+
+
+class FrameLayout:
+    """The layout of one stream's frames."""
+
+    def __init__(self, shape: tuple[int, int], design_snr_db: float) -> None:
+        aperture = aperture_of(shape)
+        self._terms = aperture.basis[:, sampling_order(*shape)]
+        # Radians rms over the surface, for each radian of an announced angle.
+        self.beam_scale: Floats = np.append(aperture.slope_scale, 1)
+        self.curvature_scale: Floats = (CURVATURE_REACH * aperture.max_curvature + 1) / math.pi
+        self.beam_code = angle_code((*aperture.slope_scale.tolist(), TURN_LEVER), design_snr_db)
+        self.curvature_code: AngleCode = angle_code(tuple(self.curvature_scale.tolist()), design_snr_db)
+        stretch = max(USUAL_CAPACITY_BITS / capacity_bits(LinkModel(design_snr_db)), 1)
+        growth = np.geomspace(1, min(stretch, MAX_SAMPLE_SYMBOLS / SAMPLE_LENGTHS[-1]), len(SAMPLE_LENGTHS))
+        self.sample_lengths: list[int] = np.rint(growth * SAMPLE_LENGTHS).astype(int).tolist()
+        self.longest = self.announcing_symbols(FrameKind(False, MAX_BEAMS, True, True)) + MAX_SAMPLE_SYMBOLS
+
+    def announcing_symbols(self, kind: FrameKind) -> int:
+        return 2 * (kind.curved * len(self.curvature_code.rows) + kind.announced * len(self.beam_code.rows))
+
+    def sample_terms(self, step: int, samples: int, fresh_phase: bool) -> Floats:
+        """[10, samples]: the aperture's terms at a frame's elements. The first row is 0 for a common phase alone."""
+        terms = self._terms[:, (step * samples + np.arange(samples)) % SAMPLED_ELEMENTS]
+        terms[:, 0] *= not fresh_phase
+        return terms
+
+
+_frame_layout = lru_cache(maxsize=8)(FrameLayout)
+
+
+def ignores_common_phase(settings: StreamSettings) -> bool:
+    return settings.common_phase == CommonPhase.FREE and settings.surface.bits >= MIN_FREE_BITS
+
+
+def runs_ahead(surface: Surface) -> bool:
+    """Whether the samples, and so the IRS's state, are those of the next map, as the sender predicts it.
+
+    The sender knows the turns well, so the IRS can interpolate where it would otherwise have to extrapolate. Maps with
+    few bits show their turns too roughly for that.
+    """
+    return surface.bits >= MIN_FREE_BITS
+
+
+def layout_of(settings: StreamSettings) -> FrameLayout:
+    return _frame_layout(settings.surface.shape, settings.link.snr_db)

@@ -1,0 +1,1 @@
+"""The lab for moving users: training the track codec, and comparing it with its rivals."""
