@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Makes every file in this folder, and resumes if interrupted. `networks` needs a GPU, and the rest
 # about two CPU hours.
-#   results/make.sh STEP...    steps: networks compare ablate plots papers
+#   results/make.sh STEP...    steps: networks compare ablate plots papers tracking
 # RAYTRACED names the folder of raytraced-16x16-4bit.npy and raytraced-16x16-channels.npy (docs/results.md).
+# ROUTES names the folder of routes (docs/tracking.md).
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -58,6 +59,10 @@ plots() {
 
 papers() {
     psilink reproduce --budget standard --out papers
+}
+
+tracking() {
+    python tracking.py "$ROUTES"
 }
 
 for step in "$@"; do "$step"; done

@@ -202,7 +202,7 @@ def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
 def test_committed_results_open():
     files = list((ROOT / "results").rglob("*.json"))
     assert files
-    assert all(Results.read(path).points for path in files)
+    assert all(each.points or each.tables["tracking"] for each in map(Results.read, files))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,14 @@ def evaluate(
     rician_k: opt.RicianK = 6,
     receiver: opt.Receiver = "mmse",
     objective: opt.Objective = "gain",
+    common_phase: opt.CommonPhase = "counts",
+    track: Annotated[
+        bool,
+        Option("--track", help="The file is a route: compare track, stale-beam, stale-kronecker and differential."),
+    ] = False,
+    feedback: Annotated[
+        str | None, Option(help="With --track: states, ack or none, for all alike. Default: none.")
+    ] = None,
     target_loss: Annotated[List, Option(help="Find the symbols needed for these losses. Default: 1.")] = None,
     frames: Annotated[int, Option(min=1, max=10**6, help="Frames a point, at least.")] = 1000,
     count: Annotated[int, Option(min=1, max=10**5, help="Maps of a scenario.")] = 500,
@@ -57,6 +65,7 @@ def evaluate(
     as_json: opt.Json = False,
 ) -> None:
     """Compare codecs and baselines on one link. Lists take commas, or repeat the option."""
+    from psilink.cli.evaluate_tracking import compare_on_route, print_comparison
     from psilink.lab.evaluate.map_sets import GeneratedMaps, MapSet, StoredMaps
     from psilink.lab.evaluate.sweep import plan_trials, summarise
     from psilink.lab.evaluate.trial import Sweep
@@ -66,7 +75,8 @@ def evaluate(
     from shared.files import NAME_START, check_writable
     from shared.link.channel import LinkModel
     from shared.link.rate import symbols_at_rate
-    from shared.scores import Objective
+    from shared.options import SendOptions
+    from shared.scores import CommonPhase, Objective
 
     for path, check in ((out, check_writable), (csv, check_writable), (plot, check_picture_output)):
         if path:
@@ -76,7 +86,7 @@ def evaluate(
         raise InputError("give a file, with its --channels if you have them, or else --scenario")
     maps: MapSet
     if file:
-        maps = StoredMaps.read(file, opt.read_maps(file, bits, unit, shape, order, var), channels)
+        maps = StoredMaps.read(file, read := opt.read_maps(file, bits, unit, shape, order, var), channels)
     else:
         maps = GeneratedMaps(scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users)
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
@@ -84,28 +94,51 @@ def evaluate(
     snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))
     kinds = itertools.product(_values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db)
     links = [LinkModel(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
+    if track:
+        if not file or any((symbols, rate, snr_error, channels, plot, scheduler)):
+            raise InputError(
+                "--track takes a file, and no --symbols, --rate, --snr-error, --channels, --plot or --scheduler"
+            )
+        asked = {"feedback": feedback or "none", "common_phase": common_phase, "objective": objective, "seed": seed}
+        each_run = [SendOptions.given(**vars(x), max_loss_db=db, **asked) for x in links for db in targets_db]
+        results = compare_on_route(file.name, read, _values(codec, str, "", ()), each_run, frames, models or [])
+        _report(results, out, csv, as_json, print_comparison)
+        return
+    if feedback:
+        raise InputError("--feedback needs --track: at fixed lengths nothing is sent again")
     errors_db = tuple(_values(snr_error, float, "--snr-error", [0.0]))
     sweep = Sweep(maps, tuple(each.resolve() for each in models or ()), errors_db, frames, seed, data_snr)
     trials = plan_trials(
-        sweep, _values(codec, str, "", ["beam", "packed"]), lengths, links, choose(Objective, objective)
+        sweep,
+        _values(codec, str, "", ["beam", "packed"]),
+        lengths,
+        links,
+        choose(Objective, objective),
+        choose(CommonPhase, common_phase),
     )
 
     with tempfile.TemporaryDirectory() as scratch:
         kept = out or csv or plot
         store = kept.with_name(f"{kept.name[:NAME_START]}.partial") if kept else Path(scratch, "store")
         results = summarise(list(itertools.chain(*run_with_progress(trials, store, workers, scheduler))), targets_db)
-        if out:
-            results.write(out)
-        if csv:
-            results.write_csv(csv)
+        _report(results, out, csv, as_json, _print_results)
         if plot:
             x = "snr_db" if len(snrs_db) > len(set(lengths)) else "symbols"
             plot_points(results.points, x, "nmse_db" if objective == "nmse" else "gain_loss_db", plot)
         shutil.rmtree(store)
+
+
+def _report(
+    results: "Results", out: Path | None, csv: Path | None, as_json: bool, show: Callable[["Results"], None]
+) -> None:
+    if out:
+        results.write(out)
+    if csv:
+        results.write_csv(csv)
     if as_json:
         print(results.model_dump_json())
     else:
-        _print_results(results)
+        show(results)
 
 
 def _values(words: List, kind: Callable[[str], Value], option: str, default: Sequence[Value]) -> list[Value]:

@@ -38,6 +38,7 @@ class Point(BaseModel, frozen=True):
     fading: str
     receiver: str
     seed: int
+    common_phase: Literal["free"] | None = None  # else it counts
     setting: str = ""  # what a tuned scheme chose here, or a network's size and training
     scores: dict[str, Estimate]
 
@@ -86,8 +87,9 @@ class Results(BaseModel, frozen=True):
             stream.write(text.encode() + b"\n")
 
     def write_csv(self, path: Path) -> None:
-        """One row for each point; a score's interval is in NAME_low and NAME_high."""
-        rows = [_flatten(point) for point in self.points]
+        """One row for each point; a score's interval is in NAME_low and NAME_high. Tracking has its table instead."""
+        rows = [_flatten(point) for point in self.points] or self.tables.get("tracking", [])
+        rows = [{name: _as_text(x) if isinstance(x, str) else x for name, x in row.items()} for row in rows]
         text = io.StringIO()
         writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()
@@ -100,7 +102,7 @@ def _flatten(point: Point) -> dict[str, Any]:
     row = point.model_dump(exclude={"scores"}) | {"shape": "{}x{}".format(*point.shape), "rate": point.rate}
     for name, score in point.scores.items():
         row |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
-    return {name: _as_text(value) if isinstance(value, str) else value for name, value in row.items()}
+    return row
 
 
 def _as_text(cell: str) -> str:

@@ -9,11 +9,11 @@ import numpy as np
 from psi_codecs.base import ArrayCodec, TrySetting
 from psi_codecs.packets.beam_list import from_bits, to_bits
 from psilink.lab.baselines.modem import DEPTHS, Modem, information_bits
-from psilink.lab.baselines.quantisers import Family, Format
-from shared import scores
+from psilink.lab.baselines.quantisers import Family, Format, Options, with_free_common_phase
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import Fading
 from shared.link.frames import StreamSettings
+from shared.scores import CommonPhase
 from shared.surface import Surface
 
 SCREENING_FRAMES, TUNING_FRAMES = 40, 300
@@ -48,9 +48,7 @@ class Digital(ArrayCodec):
     def tune(self, states: States, settings: StreamSettings, try_setting: TrySetting) -> Setting:
         """Screen settings from the finest quantiser down, until none could win on a perfect link."""
         self._tuning_rows = {one.tobytes(): row for row, one in enumerate(states)}
-        self._tuning_numbers = {
-            each: make() for each, make in self._family(states, settings.surface, _max_bits(settings))
-        }
+        self._tuning_numbers = {each: make() for each, make in self._options(states, settings)}
         clean_gains, screened = self._worthwhile(states, settings), dict[Setting, float]()
         for each, clean_gain in reversed(clean_gains.items()):
             if len(screened) >= FINALISTS and clean_gain < max(screened.values()) - 0.02:
@@ -67,13 +65,15 @@ class Digital(ArrayCodec):
                 final[setting] = try_setting(setting, TUNING_FRAMES)
         return max(reversed(final), key=final.__getitem__)
 
+    def _options(self, states: States, settings: StreamSettings) -> Options:
+        family = with_free_common_phase(self._family) if settings.common_phase == CommonPhase.FREE else self._family
+        return family(states, settings.surface, _max_bits(settings))
+
     def _quantise(self, states: States, form: Format, settings: StreamSettings) -> Integers:
         rows = [self._tuning_rows.get(one.tobytes(), -1) for one in states]
         if -1 not in rows:
             return self._tuning_numbers[form][rows]
-        return next(
-            make for each, make in self._family(states, settings.surface, _max_bits(settings)) if each == form
-        )()
+        return next(make for each, make in self._options(states, settings) if each == form)()
 
     def _worthwhile(self, states: States, settings: StreamSettings) -> dict[Format, float]:
         """The formats that do better than all shorter ones, the shortest first, with their gains on a perfect link."""
@@ -81,7 +81,7 @@ class Digital(ArrayCodec):
         for each, numbers in sorted(self._tuning_numbers.items(), key=lambda item: sum(item[0].widths)):
             if front and sum(each.widths) > _max_bits(settings):
                 break
-            gain = float(scores.gains(states, each.states(numbers), settings.surface).mean())
+            gain = float(settings.gains(states, each.states(numbers)).mean())
             if gain > max(front.values(), default=-1) + 0.002:
                 front[each] = gain
         return front

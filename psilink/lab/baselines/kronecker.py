@@ -35,6 +35,11 @@ class KroneckerFormat:
         phases = [self.phase_bits] * (1 + sum(self.sizes) - len(self.sizes))
         return [width for term in range(self.rank) for width in (WEIGHT_BITS * (term > 0), *phases)]
 
+    @property
+    def phase_fields(self) -> list[int]:
+        """Which numbers are the terms' common phases."""
+        return list(range(1, len(self.widths), len(self.widths) // self.rank))
+
     def quantise(self, target: Complexes, terms: list[list[Complexes]], gains: list[Complexes]) -> Integers:
         """Round one factor at a time, refitting each to those already rounded."""
         step_rad, columns = math.tau / 2**self.phase_bits, []

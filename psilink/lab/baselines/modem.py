@@ -21,6 +21,12 @@ from shared.link.channel import LinkModel, random_draw
 
 DEPTHS = (1, 2, 3, 4, 5)  # bits on each real symbol: QPSK to 1024-QAM
 MIN_BLOCK_BITS = 12
+# The basis sequences of the (32, K) Reed-Muller code for short blocks: 3GPP TS 38.212, table 5.3.3.3-1, by column.
+SHORT_CODE_BASIS = (
+    0xFFFFFFFF, 0xCC95A5D2, 0x5A7089BE, 0x39CC64B6, 0x07C3E38E, 0x003FF07E,
+    0x2671B8CE, 0x0DAF22D6, 0x371843BE, 0x62ED85B2, 0xFFFF0F42,
+)  # fmt: skip
+MAX_SHORT_BITS, SHORT_CODED_BITS = len(SHORT_CODE_BASIS), 32
 MAX_LDPC_BLOCK_BITS = 3800
 MAX_POLAR_CODED_BITS = 512  # past this, LDPC does as well and decodes sooner
 EXHAUSTIVE_BITS = 16  # up to here, every codeword is tried
@@ -62,6 +68,9 @@ def _code(kind: str, bits: int, coded_bits: int) -> tuple[Transform, Transform]:
     """An encoder and a decoder of blocks. After a failure the decoder gives its best guess."""
     if kind == "uncoded":
         return (lambda block: block), (lambda odds: (odds > 0).float())
+    if kind == "short":
+        basis = torch.tensor(SHORT_CODE_BASIS[:bits])[:, None] >> SHORT_CODED_BITS - 1 - torch.arange(coded_bits) & 1
+        return _with_exhaustive_decoder(lambda block: block @ basis.float() % 2, bits)
     if kind == "polar":
         with redirect_stdout(io.StringIO()):  # it prints that 12 to 19 bits get no parity-check bits
             encoder = Polar5GEncoder(bits, coded_bits)
@@ -69,8 +78,10 @@ def _code(kind: str, bits: int, coded_bits: int) -> tuple[Transform, Transform]:
     else:
         encoder = LDPC5GEncoder(bits, coded_bits)
         decoder = LDPC5GDecoder(encoder, num_iter=LDPC_ITERATIONS)
-    if bits > EXHAUSTIVE_BITS:
-        return encoder, decoder
+    return (encoder, decoder) if bits > EXHAUSTIVE_BITS else _with_exhaustive_decoder(encoder, bits)
+
+
+def _with_exhaustive_decoder(encoder: Transform, bits: int) -> tuple[Transform, Transform]:
     blocks = (torch.arange(1 << bits)[:, None] >> torch.arange(bits) & 1).float()
     codewords = blocks @ encoder(torch.eye(bits)) % 2
     return encoder, lambda odds: blocks[torch.cat([(part @ codewords.T).argmax(1) for part in odds.split(64)])]
@@ -80,7 +91,7 @@ def _code(kind: str, bits: int, coded_bits: int) -> tuple[Transform, Transform]:
 class Modem:
     """Carries `bits` bits in `symbols` symbols. Room that the code cannot use is filled with repeats."""
 
-    code: str  # polar, ldpc or uncoded
+    code: str  # short, polar, ldpc or uncoded
     depth: int
     bits: int
     symbols: int
@@ -93,6 +104,8 @@ class Modem:
         """The number of blocks, and each one's bits before and after coding."""
         if self.code == "uncoded":
             return 1, self.bits, self.bits
+        if self.code == "short":
+            return 1, self.bits, min(self.symbols * self.depth, SHORT_CODED_BITS)
         count = math.ceil(self.bits / MAX_LDPC_BLOCK_BITS)
         bits, room = max(math.ceil(self.bits / count), MIN_BLOCK_BITS), self.symbols * self.depth // count
         return count, bits, min(room, MAX_POLAR_CODED_BITS if self.code == "polar" else 5 * bits - 1)

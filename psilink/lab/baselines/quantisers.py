@@ -3,19 +3,23 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
+from functools import cache, partial
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
 from psi_codecs.beam.config import MAX_BEAMS
 from psi_codecs.beam.fit import Fit
-from psi_codecs.packets.beam_list import formats_of
+from psi_codecs.packets.beam_list import BeamFormat, formats_of
 from psi_codecs.scatter import scattered_order
 from shared.arrays import Integers, States
 from shared.surface import Surface
 
+if TYPE_CHECKING:
+    from psilink.lab.baselines.kronecker import KroneckerFormat
+
 MAX_CURVED_BEAMS = 3
+MAX_PHASE_BITS = 6
 
 
 class Format(Protocol):
@@ -80,6 +84,43 @@ def _beam_lists(fit: Fit, most: int, max_bits: int) -> Options:
             return
         fit = fit.with_another_beam()
         yield from ((each, partial(each.quantise, fit.beams)) for each in formats)
+
+
+@dataclass(frozen=True)
+class WithoutCommonPhase:
+    """A format whose first phase is taken off all its phases, and is not sent."""
+
+    whole: "BeamFormat | KroneckerFormat"
+
+    def __str__(self) -> str:
+        return f"{self.whole}, less its common phase"
+
+    @property
+    def widths(self) -> list[int]:
+        return [width * (field != self.whole.phase_fields[0]) for field, width in enumerate(self.whole.widths)]
+
+    def quantise(self, whole_numbers: Quantise) -> Integers:
+        numbers, fields = whole_numbers().copy(), self.whole.phase_fields
+        levels = 1 << np.take(self.whole.widths, fields)
+        turns = numbers[:, fields] / levels
+        numbers[:, fields] = np.rint((turns - turns[:, :1]) * levels) % levels
+        return numbers
+
+    def states(self, numbers: Integers) -> States:
+        return self.whole.states(numbers)
+
+
+def with_free_common_phase(family: Family) -> Family:
+    """Each format that has phases of its own is also offered without the common one."""
+
+    def options(states: States, surface: Surface, max_bits: int) -> Options:
+        for each, make in family(states, surface, max_bits + MAX_PHASE_BITS):
+            yield each, (once := cache(make))
+            if hasattr(each, "phase_fields"):
+                shorter = WithoutCommonPhase(cast("BeamFormat | KroneckerFormat", each))
+                yield shorter, partial(shorter.quantise, once)
+
+    return options
 
 
 def codebook(states: States, surface: Surface, max_bits: int) -> Options:

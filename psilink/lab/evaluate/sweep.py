@@ -12,10 +12,16 @@ from shared.errors import InputError
 from shared.link.channel import LinkModel
 from shared.link.frames import StreamSettings
 from shared.link.rate import MAX_RATE
+from shared.scores import CommonPhase
 
 
 def plan_trials(
-    sweep: Sweep, schemes: Sequence[str], lengths: Sequence[int], links: Sequence[LinkModel], objective: str
+    sweep: Sweep,
+    schemes: Sequence[str],
+    lengths: Sequence[int],
+    links: Sequence[LinkModel],
+    objective: str,
+    common_phase: str = CommonPhase.COUNTS,
 ) -> list[Trial]:
     """Everything that can be refused is refused here, before any work."""
     surface = sweep.maps.surface
@@ -32,7 +38,11 @@ def plan_trials(
             raise InputError(f"{name} can send none of these lengths on a {surface} surface")
         version = " ".join(codec.id for codec in codecs)
         for link, symbols in itertools.product(dict.fromkeys(links), sorted(able)):
-            trials.append(Trial(sweep, name, StreamSettings(surface, symbols, link, objective), version))
+            trials.append(
+                Trial(
+                    sweep, name, StreamSettings(surface, symbols, link, objective, common_phase=common_phase), version
+                )
+            )
     return trials
 
 

@@ -9,21 +9,21 @@ from psilink.lab.evaluate.statistics import mean_estimate, tail_estimate
 from psilink.lab.results import Estimate
 from shared import scores
 from shared.arrays import Floats, States
-from shared.surface import Surface
+from shared.link.frames import StreamSettings
 
 BADLY_GAIN = 10**-0.3
 
 
 class Tally:
-    def __init__(self, surface: Surface, data_snr_db: float) -> None:
-        self._surface, self._data_snr_db = surface, data_snr_db
+    def __init__(self, settings: StreamSettings, data_snr_db: float) -> None:
+        self._settings, self._data_snr_db = settings, data_snr_db
         self._measures: dict[str, list[Floats]] = defaultdict(list)  # each batch's [draws, n, ...]
 
     def add(self, batch: Batch, applied: list[States]) -> None:
         """`applied` holds what each draw made of the batch's maps."""
-        (states, channels), surface = batch, self._surface
+        (states, channels), surface = batch, self._settings.surface
         measures = {
-            "gain": [scores.gains(states, each, surface) for each in applied],
+            "gain": [self._settings.gains(states, each) for each in applied],
             "error_ratio": [scores.error_ratios(states, each) for each in applied],
             "wrong_share": [(each != states).mean(axis=(1, 2)) for each in applied],
         }

@@ -13,12 +13,12 @@ from psilink.lab.baselines.registry import BOUND, make_codecs, series_name
 from psilink.lab.evaluate.map_sets import MapSet
 from psilink.lab.evaluate.tally import Tally
 from psilink.lab.results import Estimate, Point
-from shared import scores
 from shared.arrays import Floats, States
 from shared.errors import InputError
 from shared.link.channel import Draw, LinkModel, keyed_draw
 from shared.link.frames import StreamSettings
 from shared.randomness import Purpose
+from shared.scores import CommonPhase
 
 TUNING_MAPS = 100
 POWER_SLACK = 0.03
@@ -59,7 +59,7 @@ class Trial:
         encoder, decoder = (next(x for x in end if self.settings.symbols in x.lengths(surface)) for end in ends)
         settings = replace(self.settings, setting=self._tuned(encoder, decoder, sample))
         draws = range(1, math.ceil(self.sweep.frames / self.sweep.maps.count) + 1)
-        tallies = [Tally(settings.surface, self.sweep.data_snr_db) for _ in links]
+        tallies = [Tally(settings, self.sweep.data_snr_db) for _ in links]
         energy, start = 0.0, 0
         for batch in self.sweep.maps.batches():
             sent = encoder.encode(batch.states, settings).astype(np.float32)
@@ -87,7 +87,7 @@ class Trial:
             keys = [(self.sweep.seed, index) for index in range(frames)]
             draw = keyed_draw(settings.link, settings.symbols, keys, Purpose.TUNING)
             applied = _cross(decoder, encoder.encode(picked, settings).astype(np.float32), settings, draw)
-            return float(scores.gains(picked, applied, settings.surface).mean())
+            return float(settings.gains(picked, applied).mean())
 
         return encoder.tune(states, self.settings, try_setting)
 
@@ -109,6 +109,7 @@ class Trial:
             symbols=self.settings.symbols,
             believed_snr_db=self.settings.link.snr_db,
             seed=self.sweep.seed,
+            common_phase=CommonPhase.FREE.value if self.settings.common_phase == CommonPhase.FREE else None,
             setting=str(setting or ""),
             scores=measured,
         )
