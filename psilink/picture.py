@@ -1,5 +1,6 @@
-"""A picture of sent and applied maps, with their beam patterns."""
+"""A picture of sent and applied maps, with their beam patterns; and one of a moving user."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from shared.files import check_writable, replacing
 from shared.surface import Surface
 
 PATTERN_FLOOR_DB = -30
+ROUTE_MAPS_SHOWN = 8
 FORMATS = ("png", "svg", "pdf", "jpg")
 
 
@@ -63,3 +65,32 @@ def _draw_pattern(axes: Axes, states: States, surface: Surface) -> AxesImage:
     axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     pattern_db = scores.beam_pattern_db(states, surface)
     return axes.imshow(pattern_db, cmap="magma", vmin=PATTERN_FLOOR_DB, vmax=0, extent=(-1, 1, 1, -1), aspect="auto")
+
+
+def draw_route(runs: Mapping[str, Delivery], period_ms: float, path: Path) -> None:
+    """The same maps, in time order, sent in several ways: what each has cost and lost, and some maps of the last."""
+    figure = Figure(figsize=(11, 5.6), layout="constrained")
+    halves = figure.add_gridspec(2, height_ratios=(1.25, 1))
+    top, bottom = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    costs, losses = top.subplots(1, 2)
+    for name, run in runs.items():
+        times_s = np.arange(len(run.states)) * period_ms / 1e3
+        costs.plot(times_s, run.symbols.cumsum(), label=f"{name}: {run.symbols.mean():.1f} a map")
+        losses_db = [-scores.decibels(gain) for gain in run.gains]
+        losses.plot(times_s, losses_db, linewidth=0.8, label=f"{name}: {run.gain_loss_db:.2f} dB")
+    costs.set(xlabel="time (s)", ylabel="symbols sent so far")
+    losses.set(xlabel="time (s)", ylabel="gain loss (dB)", ylim=(0, 4))
+    costs.legend(loc="upper left")
+    losses.legend(loc="upper left")
+    shown = np.linspace(0, len(times_s) - 1, ROUTE_MAPS_SHOWN + 1, dtype=int)[1:]
+    grid = bottom.subplots(2, ROUTE_MAPS_SHOWN)
+    for index, column in zip(shown, grid.T, strict=True):
+        phases = [
+            _draw_phases(axes, x[index], run.surface)
+            for axes, x in zip(column, (run.requested, run.states), strict=True)
+        ]
+        column[0].set_title(f"{times_s[index]:.1f} s", fontsize="medium")
+    grid[0, 0].set_ylabel("asked for")
+    grid[1, 0].set_ylabel(name)
+    bottom.colorbar(phases[0], ax=grid, label="phase (degrees)", ticks=range(0, 361, 90))
+    save_figure(figure, path)

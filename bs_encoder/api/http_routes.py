@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
@@ -16,13 +15,15 @@ from pydantic import BaseModel, Field, create_model
 
 from bs_encoder.api.http_errors import SEND_ERRORS, explain_errors
 from bs_encoder.api.live_page import add_live_page
+from bs_encoder.api.playlist import Playlist
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import Scheduler
 from shared.delivery import check_request_size, describe_failure
 from shared.link.outcomes import NotApplied
 from shared.maps.interpret import Maps, Reading, interpret
 from shared.maps.layout import from_lists
-from shared.maps.scenarios import SCENARIOS, generate
+from shared.maps.routes import ROUTES
+from shared.maps.scenarios import SCENARIOS
 from shared.maps.units import Unit
 from shared.options import OPTION_FIELDS, SendOptions
 from shared.surface import Surface
@@ -56,7 +57,7 @@ class SendBody(Settings):
 class PlayBody(Settings):
     model_config = {"json_schema_extra": {"examples": [{"scenario": "multipath", "snr_db": 15}]}}  # noqa: RUF012
 
-    scenario: str = Field("multipath", description=f"The kind of map to generate: {', '.join(SCENARIOS)}.")
+    scenario: str = Field("multipath", description=f"The kind of map to generate: {', '.join([*SCENARIOS, *ROUTES])}.")
 
 
 class SendResult(BaseModel, extra="allow"):
@@ -80,7 +81,7 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
     )
     explain_errors(app)
     # The scheduler bounds each surface's requests. A bounded pool would let some surfaces' queues starve the others.
-    threads = CapacityLimiter(math.inf)
+    threads, playlist = CapacityLimiter(math.inf), Playlist()
 
     async def while_connected(request: Request, work: Callable[[Callable[[], bool]], dict[str, Any]]) -> JSONResponse:
         """Runs `work` in a thread, and tells it whether the client is still there."""
@@ -113,9 +114,11 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
 
     @app.post("/v1/play", response_model=SendResult, responses=SEND_ERRORS)
     async def play(body: PlayBody, request: Request) -> JSONResponse:
-        """Generate one map of a scenario, and deliver it."""
-        surface = scheduler.route(body.irs).connection.surface or PLAY_SURFACE
-        maps = Maps(generate(body.scenario, 1, surface, np.random.default_rng()), surface, Unit.STATE)
+        """Generate one map of a scenario, or the next one of a route, and deliver it."""
+        route = scheduler.route(body.irs)
+        surface = route.connection.surface or PLAY_SURFACE
+        states = await to_thread.run_sync(playlist.next_map, route.name, body.scenario, surface, limiter=threads)
+        maps = Maps(states, surface, Unit.STATE)
         return await while_connected(request, partial(deliver, maps, body.options(), 0))
 
     add_live_page(app, scheduler, monitor)

@@ -13,6 +13,7 @@ from bs_encoder.monitor import LastMap, Monitor
 from bs_encoder.scheduler import Scheduler
 from shared import scores
 from shared.arrays import States
+from shared.maps.routes import ROUTES
 from shared.maps.scenarios import SCENARIOS
 from shared.surface import Surface
 
@@ -29,7 +30,7 @@ def add_live_page(app: FastAPI, scheduler: Scheduler, monitor: Monitor) -> None:
         """Every surface's state; and one surface's history, last map and beam patterns."""
         name = scheduler.route(irs or next(iter(scheduler.routes))).name
         record = monitor.records[name]
-        view = {"irs": name, "surfaces": describe_surfaces(scheduler, monitor), "scenarios": list(SCENARIOS)}
+        view = {"irs": name, "surfaces": describe_surfaces(scheduler, monitor), "scenarios": [*SCENARIOS, *ROUTES]}
         last, history = record.last, [sample._asdict() for sample in record.history.copy()]
         return JSONResponse(view | {"history": history, "last": last and _describe(last, last.time_s != seen)})
 

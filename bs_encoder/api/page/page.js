@@ -45,7 +45,8 @@ function describe(last) {
   const cost = last.codec === "packet" ? `${last.symbols / 8} bytes` : `${last.symbols} symbols`;
   const remarks = [
     last.frames > 1 && `It took ${last.frames} frames.`,
-    last.outcome !== "applied" && `It was ${last.outcome}, so the surface kept the map before.`,
+    last.outcome !== "applied" && `It was ${last.outcome}, so the surface got nothing new.`,
+    last.frames === 0 && "Nothing had to be sent.",
     last.target_missed && "The target is out of reach.",
   ];
   const when = new Date(1000 * last.time_s).toLocaleTimeString();
@@ -100,7 +101,7 @@ async function sendOne() {
     byId("message").textContent = `Nothing is sent until "${label}" is put right. ${invalid.validationMessage}`;
     return;
   }
-  const body = { live: true, lossless: field("length").value === "lossless" };
+  const body = { live: true, track: field("track").value === "on", lossless: field("length").value === "lossless" };
   for (const name of ["irs", "scenario", "channel"]) body[name] = field(name).value;
   for (const input of form.querySelectorAll("input:enabled")) body[input.name] = input.valueAsNumber;
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
