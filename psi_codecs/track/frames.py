@@ -16,7 +16,6 @@ import numpy as np
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.sampling import sampling_order
 from psi_codecs.track.angle_code import AngleCode, angle_code
-from psi_codecs.track.state import MAX_BEAMS
 from shared.arrays import Floats
 from shared.link.channel import LinkModel, capacity_bits
 from shared.link.frames import StreamSettings
@@ -65,7 +64,6 @@ class FrameLayout:
         stretch = max(USUAL_CAPACITY_BITS / capacity_bits(LinkModel(design_snr_db)), 1)
         growth = np.geomspace(1, min(stretch, MAX_SAMPLE_SYMBOLS / SAMPLE_LENGTHS[-1]), len(SAMPLE_LENGTHS))
         self.sample_lengths: list[int] = np.rint(growth * SAMPLE_LENGTHS).astype(int).tolist()
-        self.longest = self.announcing_symbols(FrameKind(False, MAX_BEAMS, True, True)) + MAX_SAMPLE_SYMBOLS
 
     def announcing_symbols(self, kind: FrameKind) -> int:
         return 2 * (kind.curved * len(self.curvature_code.rows) + kind.announced * len(self.beam_code.rows))

@@ -67,10 +67,7 @@ class Shadow:
 
     def noisy_loss_db(self, follower: Follower, wanted: Floats, kind: FrameKind, symbols: Floats, step: int) -> float:
         """What the last map would lose at the second shadow. The mean `wanted` [T, 8] is that for the surface."""
-        frame = Frame("", self._settings.for_irs(), symbols[:0], symbols[:0], step=step)
-        if len(symbols) and self._rng.random() >= self._drop:
-            draw = random_draw([self._settings.link], len(symbols), self._rng)
-            frame = frame._replace(received=draw.receive(symbols)[0], reliability=draw.reliability[0], kind=kind.number)
+        frame = random_arrival(kind, symbols, step, self._settings, self._drop, self._rng)
         if not (track := self._codec.moved_on(self._noisy_track, frame)):
             return follower.loss_db
         self._noisy_track = self._codec.updated(track, frame)[0]
@@ -124,6 +121,16 @@ class Shadow:
             announced=kind.announced + 0.2,
             heard_ratio=self.heard_ratio,
         )
+
+
+def random_arrival(
+    kind: FrameKind, symbols: Floats, step: int, settings: StreamSettings, drop: float, rng: "np.random.Generator"
+) -> Frame:
+    """Symbols [k] over one random draw of the link. A frame that is dropped arrives as silence."""
+    if not len(symbols) or rng.random() < drop:
+        return Frame("", settings.for_irs(), symbols[:0], symbols[:0], step=step)
+    draw = random_draw([settings.link], len(symbols), rng)
+    return Frame("", settings.for_irs(), draw.receive(symbols)[0], draw.reliability[0], step=step, kind=kind.number)
 
 
 def aligned(field: Complexes, wanted: Complexes) -> Complexes:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from psi_codecs.track.codec import TrackCodec
-from psi_codecs.track.encoder import TrackConfig
+from psi_codecs.track.encoder import OUTAGE_FACTOR, TrackConfig
 from psi_codecs.track.model import TrackModel
 from psilink.lab.export import write_bundle
 from psilink.simulator import Simulator
@@ -51,7 +51,7 @@ TUNING_ROUTES = (
     ("room", Motion(speed_mps=1, carrier_ghz=5.8)),
 )
 TUNING_MAPS, TUNING_PASSES = 150, 2
-OUTAGE_FACTOR, MAX_OUTAGE_SHARE = 3, 0.02  # so many maps may lose more than so many times the target
+MAX_OUTAGE_SHARE = 0.02  # of the maps
 WORST_MISS = 0.5  # so that a route which a scheme cannot serve at all decides nothing
 MISS_PENALTY = 6.0  # in the logarithm of the symbols, for each target's worth of loss too many
 

@@ -14,10 +14,10 @@ from psi_codecs.track.encoder import CHOICES, OUTAGE_FACTOR, describe
 from psi_codecs.track.frames import FrameKind, layout_of, runs_ahead
 from psi_codecs.track.roster import Track
 from psi_codecs.track.session import Plan, TrackSession, TrackSettings
-from psi_codecs.track.shadow import LATER_MAPS, aligned
+from psi_codecs.track.shadow import LATER_MAPS, aligned, random_arrival
 from psi_codecs.track.state import COMMON_TOKENS, SLOPES, advanced, beams_of
 from shared.arrays import Floats, States
-from shared.link.channel import Channel, Fading, LinkModel, Receiver, random_draw
+from shared.link.channel import Channel, Fading, LinkModel, Receiver
 from shared.link.feedback import Feedback
 from shared.link.frames import Frame, StreamSettings
 from shared.maps.routes import Motion, route
@@ -136,11 +136,7 @@ class Episode:
             session.hear_loss(-decibels(1 - loss), plan.expected_loss_db)
 
     def _cross(self, kind: FrameKind, symbols: Floats, step: int) -> Frame:
-        settings = self._stream.for_irs()
-        if not len(symbols) or self._rng.random() < self._settings.unheard_drop:
-            return Frame("", settings, symbols[:0], symbols[:0], step=step)
-        draw = random_draw([self._stream.link], len(symbols), self._rng)
-        return Frame("", settings, draw.receive(symbols)[0], draw.reliability[0], step=step, kind=kind.number)
+        return random_arrival(kind, symbols, step, self._stream, self._settings.unheard_drop, self._rng)
 
     def _loss(self, phasors: Floats, states: States) -> float:
         applied = self._stream.surface.nearest_states(np.arctan2(phasors[1], phasors[0]))
