@@ -5,7 +5,7 @@ import pytest
 from helpers import WatchedIrs, eventually, http_call, walk
 
 from psi_codecs.track.angle_code import AngleCode, wrapped
-from psi_codecs.track.common_phase import CommonPhaseSplit
+from psi_codecs.track.common_phase import CommonPhaseSplit, PhasePredictor
 from psilink import Client, InputError, Simulator
 from psilink.testbed import free_ports, node, running_nodes
 from shared.link.channel import LinkModel, random_draw
@@ -27,8 +27,9 @@ def tracked(states, **options):
         (walk("close", shape=(32, 24), carrier_ghz=10, speed_mps=0.5), 4, 0.2),
         (walk(shape=(1, 200), bits=6), 6, 0.25),
         (walk(bits=1), 1, 0.5),
+        (walk(phase_noise_deg=5), 4, 0.25),
     ],
-    ids=["walk", "jumping phase", "scattering", "near field", "line", "1 bit"],
+    ids=["walk", "jumping phase", "scattering", "near field", "line", "1 bit", "noisy phase"],
 )
 def test_a_moving_user_takes_a_fraction_of_the_symbols_within_the_target(simulator, states, bits, share):
     delivery = tracked(states, bits=bits)
@@ -42,7 +43,20 @@ def test_a_phase_that_starts_to_jump_is_no_longer_taken_to_accelerate():
     for step_rad in (0.4, 0.8, 3.0):
         split.take(step_rad)
     assert split.has_jumped
-    assert split.ahead_rad(2) == 2 * 0.8
+    assert split.drift.acceleration_rad == 0
+    assert 0.4 < split.drift.step_rad < 1.2
+
+
+def test_an_accelerating_phase_is_foreseen_exactly_and_a_noisy_one_calmly():
+    accelerating, noisy = PhasePredictor(0.0), PhasePredictor(0.3)
+    for step in range(60):
+        accelerating.take(0.02 * step)
+    assert (accelerating.step_rad, accelerating.acceleration_rad) == pytest.approx((1.2, 0.02), abs=1e-3)
+    errors_rad = []
+    for step_rad in 0.3 + np.diff(np.random.default_rng(0).normal(0, 0.1, 400)):
+        noisy.take(step_rad)
+        errors_rad.append(noisy.step_rad - 0.3)
+    assert np.std(errors_rad[50:]) < 0.03  # where the last step is off by 0.14
 
 
 def test_a_looser_target_a_better_link_and_a_free_common_phase_each_take_fewer_symbols():

@@ -58,13 +58,13 @@ class AngleCode:
         coarse = self._ends[0]
         scores = ((self._first_two * matched[:, None, :coarse]) @ self._third.T).real.reshape(len(matched), -1)
         best = self._grid[np.column_stack(np.unravel_index(scores.argmax(axis=1), [GRID_POINTS] * 3))]
+        for end in self._ends[:-1]:
+            best, _ = self._newton_step(best, matched[:, :end])
         starts = np.concatenate([best[:, None], np.tile(expected_rad, (len(matched), 1, 1))], axis=1)
-        refined, _ = self._newton_step(starts, matched[:, None, :coarse])
-        likelihood = (matched[:, None, :coarse] * phasors(-refined @ self.rows[:coarse].T)).real.sum(axis=2)
+        tried, _ = self._newton_step(starts, matched[:, None])
+        likelihood = (matched[:, None] * phasors(-tried @ self.rows.T)).real.sum(axis=2)
         likelihood[:, 1:] += EXPECTED_BONUS
-        angles_rad = refined[np.arange(len(matched)), likelihood.argmax(axis=1)]
-        for end in self._ends:
-            angles_rad, covariance = self._newton_step(angles_rad, matched[:, :end])
+        angles_rad, covariance = self._newton_step(tried[np.arange(len(matched)), likelihood.argmax(axis=1)], matched)
         return wrapped(angles_rad), covariance.diagonal(axis1=1, axis2=2)
 
     def _newton_step(self, angles_rad: Floats, matched: Complexes) -> tuple[Floats, Floats]:

@@ -13,11 +13,11 @@ from psi_codecs.bundled import BundledCodec, GraphInputs
 from psi_codecs.track import angle_code, frames, state
 from psi_codecs.track.frames import (
     MAX_SAMPLE_SYMBOLS,
+    MIN_FREE_BITS,
     SYMBOL_SCALE,
     FrameKind,
     ignores_common_phase,
     layout_of,
-    runs_ahead,
 )
 from psi_codecs.track.roster import Track, with_announcements
 from psi_codecs.track.state import COMMON_TOKENS, MAX_BEAMS, PHASE, TURN, VALUES, Estimate, advanced
@@ -98,12 +98,12 @@ def tracker_inputs(track: Track, frame: Frame) -> GraphInputs:
     first = layout.announcing_symbols(kind)
     count = len(frame.received) - first
     samples = max((count + 1) // 2, 1)
-    heard, terms = np.zeros((2, 1, 2 * samples), np.float32), np.ones((12, samples, 2), np.float32)
+    heard, terms = np.zeros((2, 1, 2 * samples), np.float32), np.ones((16, samples, 2), np.float32)
     heard[0, 0, :count], heard[1, 0, :count] = frame.received[first:] / SYMBOL_SCALE, frame.reliability[first:]
-    terms[:10] = layout.sample_terms(frame.step, samples, kind.fresh_phase)[..., None]
-    terms[10] = 0, -math.pi / 2  # Q = cos(phase - pi/2)
+    terms[:14] = layout.sample_terms(frame.step, samples, kind.fresh_phase)[..., None]
+    terms[14] = 0, -math.pi / 2  # Q = cos(phase - pi/2)
     is_curved, is_free = track.estimate.variances[0, 1:VALUES].any(), ignores_common_phase(frame.settings)
-    flags = frame.step > track.step, kind.fresh_phase, is_curved, is_free, runs_ahead(frame.settings.surface)
+    flags = frame.step > track.step, kind.fresh_phase, is_curved, is_free, frame.settings.surface.bits >= MIN_FREE_BITS
     return {
         "mean": track.estimate.mean,
         "covariance": track.estimate.covariance,
@@ -111,5 +111,5 @@ def tracker_inputs(track: Track, frame: Frame) -> GraphInputs:
         "flags": np.array([flags], np.float32),
         "samples_received": heard[0],
         "samples_reliability": heard[1],
-        "sample_terms": terms.reshape(12, -1),
+        "sample_terms": terms.reshape(16, -1),
     }

@@ -93,6 +93,7 @@ class Follower:
         mean[:COMMON_TOKENS, :VALUES] = np.append(0, fit.beams.curvature).reshape(COMMON_TOKENS, VALUES)
         mean[COMMON_TOKENS:, :VALUES] = np.column_stack([fit.beams.amplitude[0], fit.beams.plane[0]])
         mean[COMMON_TOKENS:, TURN] = wrapped(np.angle(turns) - self.common_step_rad)
+        mean[COMMON_TOKENS:] = self._unmirrored(mean[COMMON_TOKENS:], mean[COMMON_TOKENS:])
         errors = np.vstack([10 * fit.curved * CURVATURE_NOISE, np.tile(NEW_BEAM_ERROR, (count, 1))])
         self.estimate, self.curved = Estimate(mean, np.diag(errors.ravel() ** 2)), fit.curved
         self.loss_db = self.usual_loss_db = self.lasting_loss_db = self.surprise_db = _loss_db(float(fit.agreement[0]))
@@ -141,6 +142,16 @@ class Follower:
     def _free_angle(self, correlation: complex) -> float:
         """A 1-bit map shows only the field's real part, in which a common phase cannot be told from the beams' own."""
         return cmath.phase(correlation) if self.surface.bits > 1 else 0.0
+
+    def _unmirrored(self, beams: Floats, known: Floats) -> Floats:
+        """On 1 bit a beam and its mirror image make the same map. Takes the one nearer to the strongest known beam."""
+        if self.surface.bits > 1 or self.curved:
+            return beams
+        scale, strongest = self._aperture.slope_scale + 1e-6, known[known[:, AMPLITUDE].argmax(), SLOPES]
+        near, far = (np.abs(wrapped((sign * beams[:, SLOPES] - strongest) / scale)).sum(axis=1) for sign in (1, -1))
+        mirrored = beams.copy()
+        mirrored[far < near, PHASE : TURN + 1] *= -1
+        return mirrored
 
     def _first_fit(self, states: States) -> Fit:
         """The fewest beams that keep within the loss, flat unless a curvature saves two of them."""
@@ -270,7 +281,7 @@ class Follower:
         if abs(steady) ** 2 < MIN_SIGNIFICANCE * float(np.vdot(missed, missed).real) / len(target) ** 2:
             return
         before, field, loss_db = self.estimate, self.field, self.loss_db
-        self.estimate = before.with_tokens(beam, NEW_BEAM_ERROR**2)
+        self.estimate = before.with_tokens(self._unmirrored(beam, before.mean[COMMON_TOKENS:]), NEW_BEAM_ERROR**2)
         self._update(target)
         if loss_db - self.loss_db < self._least_worth_db:
             self.estimate, self.field, self.loss_db = before, field, loss_db

@@ -20,7 +20,6 @@ from shared.arrays import Floats
 from shared.link.channel import LinkModel, capacity_bits
 from shared.link.frames import StreamSettings
 from shared.scores import CommonPhase
-from shared.surface import Surface
 
 SAMPLED_ELEMENTS = 127  # a prime, so that frames of any length go through them all
 SAMPLE_LENGTHS = (2, 3, 4, 6, 8, 12, 20, 32, 56)  # in symbols, on a link of at least this capacity:
@@ -29,6 +28,9 @@ MAX_SAMPLE_SYMBOLS = 160
 TURN_LEVER = 4.0  # about as many maps as may pass before a new beam is measured again
 CURVATURE_REACH = 1.6  # beside the beam codec's sharpest curvature
 MIN_FREE_BITS = 3  # with fewer, rounding a map that has been turned loses more than sending its phase costs
+# Sample i shows the map that the sender foresees so many maps on. So one frame tells the IRS both phases and turns.
+# Beams are harder to foresee from 1-bit maps.
+LEADS_MAPS, ONE_BIT_LEADS_MAPS = (1, 2, 0, 1), (1, 0)
 SYMBOL_SCALE = math.sqrt(2)
 
 
@@ -53,8 +55,9 @@ class FrameKind(NamedTuple):
 class FrameLayout:
     """The layout of one stream's frames."""
 
-    def __init__(self, shape: tuple[int, int], design_snr_db: float) -> None:
+    def __init__(self, shape: tuple[int, int], bits: int, design_snr_db: float) -> None:
         aperture = aperture_of(shape)
+        self._leads = np.array(LEADS_MAPS if bits > 1 else ONE_BIT_LEADS_MAPS, np.float32)
         self._terms = aperture.basis[:, sampling_order(*shape)]
         # Radians rms over the surface, for each radian of an announced angle.
         self.beam_scale: Floats = np.append(aperture.slope_scale, 1)
@@ -69,8 +72,13 @@ class FrameLayout:
         return 2 * (kind.curved * len(self.curvature_code.rows) + kind.announced * len(self.beam_code.rows))
 
     def sample_terms(self, step: int, samples: int, fresh_phase: bool) -> Floats:
-        """[10, samples]: the aperture's terms at a frame's elements. The first row is 0 for a common phase alone."""
-        terms = self._terms[:, (step * samples + np.arange(samples)) % SAMPLED_ELEMENTS]
+        """[14, samples]: what each sample's phase takes of a beam's last seven numbers, then of the curvature's seven.
+
+        The first row is 0 for a common phase alone, and else 1.
+        """
+        aperture = self._terms[:, (step * samples + np.arange(samples)) % SAMPLED_ELEMENTS]
+        leads = np.resize(self._leads, samples)
+        terms = np.vstack([aperture[:3], leads * (leads - 1) / 2, leads, leads * aperture[1:3], aperture[3:]])
         terms[:, 0] *= not fresh_phase
         return terms
 
@@ -82,14 +90,5 @@ def ignores_common_phase(settings: StreamSettings) -> bool:
     return settings.common_phase == CommonPhase.FREE and settings.surface.bits >= MIN_FREE_BITS
 
 
-def runs_ahead(surface: Surface) -> bool:
-    """Whether the samples, and so the IRS's state, are those of the next map, as the sender predicts it.
-
-    The sender knows the turns well, so the IRS can interpolate where it would otherwise have to extrapolate. Maps with
-    few bits show their turns too roughly for that.
-    """
-    return surface.bits >= MIN_FREE_BITS
-
-
 def layout_of(settings: StreamSettings) -> FrameLayout:
-    return _frame_layout(settings.surface.shape, settings.link.snr_db)
+    return _frame_layout(settings.surface.shape, settings.surface.bits, settings.link.snr_db)

@@ -2,7 +2,8 @@
 
 A map gets silence while its forecast is under a threshold, and else a frame of the standing length. Neither needs a
 header, and their mix sets the rate. The threshold falls while the stream's mean loss is over its aim, and rises while
-it is under. The standing length changes only when it falls clearly short, or has long been more than enough.
+it is under. If that is not enough, frames grow to whatever length still gains anything, and at last the track ends.
+Otherwise the standing length changes only when it falls clearly short, or has long been more than enough.
 """
 
 import bisect
@@ -18,9 +19,9 @@ from shared.scores import loss_share
 AIM = 0.92  # of the loss that the target allows
 LATER_SHARE = 0.25  # of a forecast, for the loss that a frame would leave some maps on
 FIRST_THRESHOLD, LEAST_THRESHOLD, MOST_THRESHOLD = 1.1, 0.6, 1.4  # as multiples of the aim
-REPAYMENT_MAPS = 30  # so many maps' worth of loss over the aim lower the threshold by 1
+REPAYMENT_MAPS = 20  # so many maps' worth of loss over the aim lower the threshold by 1
 LEAST_SLACK = 0.15  # of the aim: the threshold is never nearer than this to the best that any length does
-LAST_SLACK = 0.05  # the same, once the threshold can fall no further
+URGENCY_MAPS, MOST_DEBT_MAPS = 3, 30  # beyond the least threshold, so much more debt adds 1 to the urgency; its limit
 OUTAGE_RISK = 0.025  # beside the least that any length has
 STANDING_SLACK, STANDING_RISK = 1.3, 3.0  # the standing length is kept within these multiples of the two limits
 SETTLING_MAPS = 3  # in a row get a frame after news, which does not tell how fast the turns change
@@ -30,31 +31,34 @@ LEAST_SYMBOLS, SYMBOLS_A_BEAM = 6, 1.5
 # But where the common phase needs a frame for most maps, and the beams are few, a shorter one does.
 FREQUENT_SYMBOLS, FREQUENT_DUTY, FREQUENT_BEAMS = 4, 0.55, 3
 MOST_VARIANCE = 3.0  # of the aim: a tracker that is less sure than this may lose its beams, whatever the forecast
-HOPELESS_LOSS, SMOOTHING = 1.35, 0.03  # a lasting loss of this multiple of the aim, at the least threshold
+HOPELESS_LOSS, SMOOTHING = 1.1, 0.03  # a lasting loss of this multiple of the aim, at the least threshold
 
 
 class Planner:
     def __init__(self, target_db: float, lengths: Sequence[int]) -> None:
         """`lengths` [choices] are in symbols, from 0 for silence."""
         self._aim, self._lengths = AIM * loss_share(target_db), lengths
-        self._threshold, self._lasting_loss = FIRST_THRESHOLD, 1.0
+        self._debt, self._lasting_loss = 0.0, 1.0  # the sum of the losses over the aim, and their recent mean, in aims
         self._standing, self._duty = 1, 0.0  # the second is the share of maps that have lately had a frame
         self._enough: deque[int] = deque(maxlen=REVIEWED_FRAMES)  # the least choices that would lately have done
 
     @property
     def is_hopeless(self) -> bool:
-        return (
-            self._threshold == LEAST_THRESHOLD
-            and self._lasting_loss > HOPELESS_LOSS
-            and self._standing >= len(self._lengths) - 2
-        )
+        return self.urgency > 1 and self._lasting_loss > HOPELESS_LOSS and self._standing == len(self._lengths) - 1
+
+    @property
+    def urgency(self) -> float:
+        """0, until the debt has taken the threshold as low as it goes."""
+        return max(self._debt - REPAYMENT_MAPS * (FIRST_THRESHOLD - LEAST_THRESHOLD), 0) / URGENCY_MAPS
 
     def choose(self, forecasts: Floats, situation: Situation, turning_beams: int) -> int:
         """The length for the encoder's forecasts [3, choices]. `turning_beams` are as `Follower` counts them."""
         now, later, risks = forecasts
         losses, risks = (now + LATER_SHARE * (later - now)) / self._aim, risks - risks.min()
         threshold = max(
-            self._threshold, losses.min() + (LEAST_SLACK if self._threshold > LEAST_THRESHOLD else LAST_SLACK)
+            FIRST_THRESHOLD - self._debt / REPAYMENT_MAPS,
+            LEAST_THRESHOLD,
+            losses.min() + LEAST_SLACK / (1 + self.urgency) ** 2,
         )
         least = self._least_choice(situation, turning_beams)
         self._standing = max(self._standing, least)
@@ -84,8 +88,8 @@ class Planner:
     def correct(self, more_loss: float) -> None:
         """A map lost this much more than was recorded."""
         self._lasting_loss += SMOOTHING * more_loss / self._aim
-        self._threshold = min(
-            max(self._threshold - more_loss / self._aim / REPAYMENT_MAPS, LEAST_THRESHOLD), MOST_THRESHOLD
+        self._debt = min(
+            max(self._debt + more_loss / self._aim, REPAYMENT_MAPS * (FIRST_THRESHOLD - MOST_THRESHOLD)), MOST_DEBT_MAPS
         )
 
     def _least_choice(self, situation: Situation, turning_beams: int) -> int:

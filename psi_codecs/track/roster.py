@@ -22,6 +22,7 @@ from shared.arrays import Complexes, Flags, Floats, Integers
 MEMORY = 9  # the running statistics that the tracker keeps for each token
 MAX_FOLLOWED = MAX_BEAMS + 2
 FADED_AMPLITUDE = 0.3
+LOST_SURPRISE = 0.6  # the mean square of the innovations, over that of the samples
 SAME_BEAM_DISTANCES = np.array([1.2, 1.2, 0.45])  # in each slope (radians rms), and in the turn
 # Variances of what an announcement leaves unsaid.
 NEW_BEAM_VARIANCES = np.array([0.15, 0.15, 0, 0, 0.04**2, 0.05**2, 0.004**2, 0.004**2])
@@ -40,6 +41,11 @@ class Track(NamedTuple):
     def empty(cls, step: int) -> "Track":
         return cls(Estimate.empty(), np.zeros((COMMON_TOKENS, MEMORY), np.float32), step)
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether the samples have lately been far from what it expected."""
+        return bool(self.memory[0, -1] > LOST_SURPRISE)
+
     def only(self, tokens: Integers) -> "Track":
         return Track(self.estimate.only(tokens), self.memory[tokens], self.step)
 
@@ -50,6 +56,8 @@ def with_announcements(
     """The track, which has been moved on to this map, with what the frame's first symbols [k] announce."""
     noise = 1 - reliability + 0.01 * reliability  # 1% stands for what the search's grid leaves
     matched = (SYMBOL_SCALE * received / noise).astype(np.float32).view(np.complex64)
+    if kind.complete and track.is_lost:  # its rates would lead the new beams astray
+        track = Track.empty(track.step)
     estimate, split = track.estimate, kind.curved * len(layout.curvature_code.rows)
     if kind.complete:
         estimate = _with_curvature(estimate, matched[:split], layout)
@@ -59,7 +67,7 @@ def with_announcements(
     tokens, unheard = [], list(range(COMMON_TOKENS, len(estimate.mean)))
     for values, errors in zip(heard, variances, strict=True):
         gaps = _gaps(values, estimate.mean[unheard][:, ANNOUNCED], layout.beam_scale)
-        distances = np.abs(gaps / SAME_BEAM_DISTANCES).max(axis=1)
+        distances = np.abs(gaps / (SAME_BEAM_DISTANCES + 2 * np.sqrt(errors))).max(axis=1)
         if (kind.complete or kind.again) and distances.min(initial=1) < 1:
             tokens.append(unheard.pop(nearest := int(distances.argmin())))
             estimate = _fused(estimate, tokens[-1], gaps[nearest], errors)

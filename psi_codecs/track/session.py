@@ -16,18 +16,18 @@ from psi_codecs.track.frames import (
     FrameKind,
     ignores_common_phase,
     layout_of,
-    runs_ahead,
 )
 from psi_codecs.track.planner import Planner
 from psi_codecs.track.shadow import LATER_MAPS, Shadow, Situation
 from psi_codecs.track.state import (
+    ACCELERATION,
     ANNOUNCED,
     COMMON_TOKENS,
     MAX_BEAMS,
     TURN,
     VALUES,
     advanced,
-    beams_of,
+    samples_of,
 )
 from shared.arrays import Floats, States
 from shared.link.feedback import Feedback
@@ -36,6 +36,7 @@ from shared.link.rate import choice_symbols
 from shared.scores import decibels, loss_share
 
 FIT_SHARE, COARSE_FIT_SHARE = 0.55, 0.7  # of the target, for what the beams miss of the map
+URGENT_FIT_GAIN = 0.1  # the planner's urgency tightens that by so much
 SET_LENGTH_FIT_DB, SET_LENGTH_TARGET_DB = 0.25, 2.0  # at a set length, these stand in for a target
 START_LIMIT, LOST_LIMIT, JUMP_LIMIT = 0.9, 1.1, 4.0  # of the target: the fit's loss at the start, for long, and once
 LIST_PERIOD_MAPS = {Feedback.NONE: 96, Feedback.ACK: 200, Feedback.STATES: math.inf}
@@ -86,6 +87,7 @@ class TrackSession:
             )
         else:
             self.follower = Follower(stream.surface, SET_LENGTH_FIT_DB, min(max(3 * stream.symbols // 4, 2), MAX_BEAMS))
+        self._fit_db = self.follower.allowed_loss_db
         self._lengths = [0, *self._layout.sample_lengths]
         self._planner, self._common = Planner(self._target_db, self._lengths), CommonPhaseSplit(0.0)
         self._modulation = codec.encoder.prompted(stream, settings.unheard_drop)
@@ -106,6 +108,7 @@ class TrackSession:
     def follow(self, states: States) -> bool:
         """The next map [H, W]. Returns whether the beams still make it."""
         follower = self.follower
+        follower.allowed_loss_db = self._fit_db / (1 + URGENT_FIT_GAIN * self._planner.urgency)
         follower.follow(states)
         if not self._is_free and self._common.take(follower.common_step_rad):
             self.announce_again()
@@ -172,7 +175,7 @@ class TrackSession:
             angles_rad = beams[:, ANNOUNCED] / np.where(layout.beam_scale, layout.beam_scale, 1)
             parts.append(layout.beam_code.encode(angles_rad).ravel())
         parts.append(
-            beams_of(mean).field(layout.sample_terms(step, (length + 1) // 2, False))[0]
+            samples_of(mean, layout.sample_terms(step, (length + 1) // 2, False))
             if length
             else np.zeros(0, np.complex64)
         )
@@ -190,14 +193,13 @@ class TrackSession:
             return self._list_kind
         return FrameKind(self._owes_phase, len(self._news), again=bool(self._news) and not self.follower.new_beams)
 
-    def _wanted(self, later_maps: int | None = None) -> Floats:
-        """The mean [T, 8] for the surface, so many maps after the frame arrives; or else the one that the IRS holds."""
-        lead = self.settings.lead_maps + (runs_ahead(self.follower.surface) if later_maps is None else later_maps)
-        mean = advanced(self.follower.estimate.mean, lead)
+    def _wanted(self, later_maps: int = 0) -> Floats:
+        """The mean [T, 8] for the surface, so many maps after the frame arrives."""
+        mean, drift = self.follower.estimate.mean.copy(), self._common.drift
         if not self._is_free:
-            mean[0, 0] = self.follower.common_rad + self._common.ahead_rad(lead)
-            mean[COMMON_TOKENS:, TURN] += self._common.drift_rad + lead * self._common.acceleration_rad
-        return mean
+            mean[0, 0] = self.follower.common_rad
+            mean[COMMON_TOKENS:, [TURN, ACCELERATION]] += drift.step_rad, drift.acceleration_rad
+        return advanced(mean, self.settings.lead_maps + later_maps)
 
     def _pay(self, kind: FrameKind, length: int) -> int:
         """The cost of the frame's choice. A new standing kind and length are named as often as news is sent."""

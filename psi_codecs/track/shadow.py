@@ -13,9 +13,20 @@ import numpy as np
 from psi_codecs.beam.fit import phasors
 from psi_codecs.track.codec import TrackCodec
 from psi_codecs.track.follower import Follower
-from psi_codecs.track.frames import FrameKind, ignores_common_phase, layout_of, runs_ahead
+from psi_codecs.track.frames import FrameKind, ignores_common_phase, layout_of
 from psi_codecs.track.roster import Track, unknown_beams
-from psi_codecs.track.state import AMPLITUDE, COMMON_TOKENS, PHASE, SLOPES, TURN, VALUES, advanced, beams_of
+from psi_codecs.track.state import (
+    AMPLITUDE,
+    COMMON_TOKENS,
+    PHASE,
+    SLOPES,
+    SLOTS,
+    TURN,
+    VALUES,
+    Estimate,
+    advanced,
+    beams_of,
+)
 from shared.arrays import Complexes, Floats
 from shared.link.channel import mean_reliability, random_draw
 from shared.link.frames import Frame, StreamSettings
@@ -71,9 +82,7 @@ class Shadow:
         if not (track := self._codec.moved_on(self._noisy_track, frame)):
             return follower.loss_db
         self._noisy_track = self._codec.updated(track, frame)[0]
-        held = beams_of(advanced(self._noisy_track.estimate.mean, -runs_ahead(follower.surface))).field(follower.basis)[
-            0
-        ]
+        held = beams_of(self._noisy_track.estimate.mean).field(follower.basis)[0]
         # The map as it would be, had it moved as the beams are foreseen to.
         turned = np.angle(beams_of(wanted).field(follower.basis)[0] * follower.field.conj())
         target = follower.target * phasors(turned - np.float32(follower.common_rad))
@@ -92,7 +101,7 @@ class Shadow:
         """Before a frame of this kind. `wanted` are the means [T, 8] for the surface: now, and `LATER_MAPS` on."""
         loss_db, aligned_db, later_db, variance, turn_variance = 20.0, 20.0, 20.0, 1.0, 0.01
         if track := self.track:
-            mean = advanced(track.estimate.mean, step - track.step - runs_ahead(follower.surface))
+            mean = advanced(track.estimate.mean, step - track.step)
             means = *wanted, mean, advanced(mean, LATER_MAPS)
             now, later, held, held_later = (beams_of(each).field(follower.basis)[0] for each in means)
             target, is_free = follower.rounded(now), ignores_common_phase(self._settings)
@@ -103,6 +112,8 @@ class Shadow:
             variances, powers = track.estimate.variances[COMMON_TOKENS:], mean[COMMON_TOKENS:, AMPLITUDE] ** 2
             variance = float(variances[:, : PHASE + 1].sum() + powers @ variances[:, SLOPES].sum(axis=1))
             variance += float(track.estimate.variances[:COMMON_TOKENS, :VALUES].ravel()[1:].sum())
+            if is_free or kind.fresh_phase:
+                variance -= _shared_phase_variance(track.estimate)
             turn_variance = float(powers @ variances[:, TURN])
         return Situation(
             fit_loss=loss_share(follower.loss_db),
@@ -131,6 +142,12 @@ def random_arrival(
         return Frame("", settings.for_irs(), symbols[:0], symbols[:0], step=step)
     draw = random_draw([settings.link], len(symbols), rng)
     return Frame("", settings.for_irs(), draw.receive(symbols)[0], draw.reliability[0], step=step, kind=kind.number)
+
+
+def _shared_phase_variance(estimate: Estimate) -> float:
+    """The part of the beams' errors in phase that only turns the whole field."""
+    phases, amplitudes = slice(COMMON_TOKENS * SLOTS + PHASE, None, SLOTS), estimate.mean[COMMON_TOKENS:, AMPLITUDE]
+    return float(amplitudes @ estimate.covariance[phases, phases] @ amplitudes / (amplitudes @ amplitudes + 1e-6))
 
 
 def aligned(field: Complexes, wanted: Complexes) -> Complexes:

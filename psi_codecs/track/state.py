@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psi_codecs.beam.fit import Beams
-from shared.arrays import Flags, Floats, Integers
+from psi_codecs.beam.fit import Beams, phasors
+from shared.arrays import Complexes, Flags, Floats, Integers
 
 SLOTS, VALUES, COMMON_TOKENS = 8, 4, 2
 AMPLITUDE, PHASE, SLOPE_Y, SLOPE_X, ACCELERATION, TURN, RATE_Y, RATE_X = range(SLOTS)
@@ -85,3 +85,10 @@ def beams_of(mean: Floats) -> Beams:
     beams = mean[None, COMMON_TOKENS:]
     plane = beams[..., PHASE:VALUES] + np.array([mean[0, 0], 0, 0], np.float32)
     return Beams(beams[..., AMPLITUDE], plane, mean[:COMMON_TOKENS, :VALUES].reshape(1, -1)[:, 1:])
+
+
+def samples_of(mean: Floats, terms: Floats) -> Complexes:
+    """The I/Q samples [n] of a state's mean [T, 8], for `FrameLayout.sample_terms` [14, n]."""
+    beams, common = mean[COMMON_TOKENS:], mean[:COMMON_TOKENS, :VALUES].ravel()
+    shared_rad = common[0] + common[1:] @ terms[SLOTS - 1 :]
+    return beams[:, AMPLITUDE] @ phasors(beams[:, PHASE:] @ terms[: SLOTS - 1] + shared_rad)

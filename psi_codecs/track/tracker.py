@@ -22,7 +22,6 @@ from psi_codecs.track.state import (
     SLOTS,
     TURN,
     VALUES,
-    transition,
 )
 
 TOKEN_CLUES, FRAME_CLUES = 25, 7
@@ -76,7 +75,6 @@ class Tracker(nn.Module):
         self.noise = NoiseNetwork(width)
         eye, motion = torch.eye(SLOTS), torch.from_numpy(MOTION)
         self.eye, self.motion = constant(eye), constant(motion)
-        self.one_map_back = constant(torch.from_numpy(transition(-1)) - eye)
         self.turning = constant(motion * eye[PHASE, :, None])
         self.complex_amplitude = constant((eye[AMPLITUDE] + eye[PHASE])[None])
         self.paced = constant((eye[ACCELERATION] + eye[TURN])[None])
@@ -97,14 +95,13 @@ class Tracker(nn.Module):
         """The state at the last map, and this map's samples -> the field [2, M], a confidence, and the new state.
 
         `mean` [T, 8] has been moved on to this map already. `flags` [1, 5] say whether a map has passed, the common
-        phase is fresh, there is a curvature, the common phase is free, and the state runs a map ahead. The samples are
-        [1, 2n] at unit power. `sample_terms` [12, 2n] are the aperture's ten terms, the quadrature's phase, and ones.
+        phase is fresh, there is a curvature, the common phase is free, and the surface has 3 bits or more. The samples are
+        [1, 2n] at unit power. `sample_terms` [16, 2n] are `FrameLayout.sample_terms`, the quadrature's phase, and ones.
         """
         mean, covariance, memory, logit = self.step(
             mean, covariance, memory, flags, samples_received, samples_reliability, sample_terms
         )
-        present = mean + flags[:, -1:] * functional.linear(mean, self.one_map_back)
-        return self.field(present, surface_terms), logit.sigmoid(), mean, covariance, memory
+        return self.field(mean, surface_terms), logit.sigmoid(), mean, covariance, memory
 
     def field(self, mean: Tensor, surface_terms: Tensor) -> Tensor:
         """[2, M], from the beam codec's `surface_terms` [11, 2M]."""
@@ -169,15 +166,17 @@ class Tracker(nn.Module):
 
     def _measure(self, mean: Tensor, terms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The samples [1, 2n] that the state expects, the same a quarter turn on, and their Jacobian [8T, 2n]."""
-        common_terms, is_field = torch.cat([terms[-1:], terms[3:10]]), terms[:1]
-        common = torch.addmm(terms[10:11], mean[:COMMON_TOKENS, :VALUES].reshape(1, -1), common_terms)
-        phases, amplitude = torch.addmm(common, mean[COMMON_TOKENS:, PHASE:VALUES], terms[:3]), mean[COMMON_TOKENS:, :1]
+        common_terms, is_field = torch.cat([terms[-1:], terms[7:14]]), terms[:1]
+        common = torch.addmm(terms[14:15], mean[:COMMON_TOKENS, :VALUES].reshape(1, -1), common_terms)
+        phases, amplitude = torch.addmm(common, mean[COMMON_TOKENS:, PHASE:], terms[:7]), mean[COMMON_TOKENS:, :1]
         along, across = phases.cos() * is_field, (phases + math.pi / 2).cos() * is_field
         expected = amplitude.T @ along + (1 - is_field) * common.cos()
         turned = amplitude.T @ across - (1 - is_field) * common.sin()
-        of_beams = torch.cat([along[:, None], across[:, None], (amplitude * across)[:, None] * terms[1:3]], dim=1)
-        of_values = torch.cat([(turned * common_terms).reshape(COMMON_TOKENS, VALUES, -1), of_beams])
-        return expected, turned, functional.pad(of_values, (0, 0, 0, SLOTS - VALUES)).flatten(0, 1)
+        of_beams = torch.cat([along[:, None], across[:, None], (amplitude * across)[:, None] * terms[1:7]], dim=1)
+        of_common = functional.pad(
+            (turned * common_terms).reshape(COMMON_TOKENS, VALUES, -1), (0, 0, 0, SLOTS - VALUES)
+        )
+        return expected, turned, torch.cat([of_common, of_beams]).flatten(0, 1)
 
     def _predict(
         self,

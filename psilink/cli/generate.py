@@ -34,6 +34,9 @@ def generate(
     phase_jumps: Annotated[
         bool, Option("--phase-jumps", help="Give each map of a route a random common phase.")
     ] = False,
+    phase_noise: Annotated[
+        float | None, Option(metavar="DEG", help="In the common phase of a route's maps, rms. Default: 0.")
+    ] = None,
 ) -> None:
     """Write the maps of a generated scenario, or those of a moving user in time order."""
     import numpy as np
@@ -46,7 +49,8 @@ def generate(
     check_map_output(out, surface)
     if count * surface.elements > MAX_FILE_ELEMENTS:
         raise InputError(f"{count} maps of {surface} are over the limit of 2 GiB a file")
-    asked: tuple[Any, ...] = speed, carrier, period_ms, users, path_life, estimation_error, phase_jumps or None
+    errors = estimation_error, phase_jumps or None, phase_noise
+    asked: tuple[Any, ...] = speed, carrier, period_ms, users, path_life, *errors
     motion = {each.name: value for each, value in zip(fields(routes.Motion), asked, strict=True) if value is not None}
     if scenario in routes.ROUTES:
         states = join(routes.route_batches(scenario, count, surface, routes.Motion(**motion), rng, spacing))

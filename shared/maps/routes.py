@@ -35,6 +35,7 @@ class Motion:
     path_life_s: float = 4.0  # the mean time for which a path that comes and goes is there
     estimation_error_db: float = -20.0  # beside the channel's power; new for each map
     phase_jumps: bool = False  # each map gets a random common phase, as many optimisers leave it
+    phase_noise_deg: float = 0.0  # rms, of each estimate's common phase
 
     def __post_init__(self) -> None:
         if not 0 <= self.speed_mps <= 1000:
@@ -45,6 +46,8 @@ class Motion:
             raise InputError(f"a route has 1 to {MAX_USERS} users, not {self.users}")
         if not self.estimation_error_db <= 40:
             raise InputError(f"the estimation error must be at most 40 dB, not {self.estimation_error_db:g}")
+        if not 0 <= self.phase_noise_deg <= 180:
+            raise InputError(f"the phase noise must be from 0 to 180 degrees, not {self.phase_noise_deg:g}")
 
 
 class Path(NamedTuple):
@@ -202,6 +205,8 @@ def route_batches(
         error = 10 ** (motion.estimation_error_db / 20) * gaussian(rng, size, surface.elements)
         phases_rad = -np.angle(incoming * outgoing / math.sqrt(motion.users) + error)
         jumps_rad = motion.phase_jumps * rng.uniform(0, math.tau, (size, 1))
+        if motion.phase_noise_deg:
+            jumps_rad += rng.normal(0, math.radians(motion.phase_noise_deg), (size, 1))
         yield surface.nearest_states(phases_rad + jumps_rad).reshape(size, *surface.shape)
 
 

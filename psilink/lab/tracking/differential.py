@@ -246,7 +246,7 @@ class DifferentialBeamList(RouteScheme):
                 follower.estimate.mean,
                 None if is_fresh or (has_turned and self._has_common) else follower.kept,
             )
-            turning = self._has_common * follower.common_rad, self._has_common * common.drift_rad
+            turning = self._has_common * follower.common_rad, self._has_common * common.drift.step_rad
             fits.append(
                 Fitted(mean[COMMON_TOKENS:].copy(), beams_of(mean).curvature.copy(), *turning, common.has_jumped, kept)
             )

@@ -11,7 +11,7 @@ from psi_codecs.beam.tables import surface_terms
 from psi_codecs.bundled import GraphInputs
 from psi_codecs.track.codec import TrackCodec, tracker_inputs
 from psi_codecs.track.encoder import CHOICES, OUTAGE_FACTOR, describe
-from psi_codecs.track.frames import FrameKind, layout_of, runs_ahead
+from psi_codecs.track.frames import FrameKind, layout_of
 from psi_codecs.track.roster import Track
 from psi_codecs.track.session import Plan, TrackSession, TrackSettings
 from psi_codecs.track.shadow import LATER_MAPS, aligned, random_arrival
@@ -24,7 +24,7 @@ from shared.maps.routes import Motion, route
 from shared.scores import CommonPhase, decibels, loss_share
 from shared.surface import Surface
 
-EPISODE_MAPS, SEGMENT_MAPS = 92, 20
+EPISODE_MAPS, SEGMENT_MAPS = 92, 30
 TRAINED_ELEMENTS, SCORED_ELEMENTS = 64, 512
 ROUTE_SHARES = {"street": 0.55, "scattering": 0.25, "room": 0.12, "close": 0.08}
 SHAPES = (
@@ -144,7 +144,7 @@ class Episode:
 
     def _later_loss(self, track: Track, step: int, is_jumping: bool) -> float:
         surface, states = self._stream.surface, self._maps[step + LATER_MAPS]
-        mean = advanced(track.estimate.mean, LATER_MAPS - runs_ahead(surface))
+        mean = advanced(track.estimate.mean, LATER_MAPS)
         field = beams_of(mean).field(self._scored_terms[:10, : self._scored_terms.shape[1] // 2])[0]
         if is_jumping:  # that map will have a common phase of its own
             field = aligned(field, surface.responses[states.ravel()[self._scored]])
@@ -173,6 +173,7 @@ def _random_route(surface: Surface, rng: np.random.Generator) -> States:
         path_life_s=rng.uniform(1.5, 8),
         estimation_error_db=rng.choice((-15, -20, -20, -20, -25, -40)),
         phase_jumps=jumps,
+        phase_noise_deg=rng.uniform(2, 20) * (rng.random() < 0.2),
     )
     return route(name, EPISODE_MAPS, surface, motion, rng, rng.choice((0.25, 0.5, 0.5, 0.5, 0.7)))
 

@@ -27,7 +27,7 @@ from psilink.lab.export import write_bundle
 from psilink.lab.tracking.episodes import Episode, Example, Segment
 from shared.randomness import Purpose, rng_for
 
-RECIPE = Recipe(steps=900, batch=48, learning_rate=8e-3)  # of the tracker
+RECIPE = Recipe(steps=900, batch=40, learning_rate=8e-3)  # of the tracker
 TRACKER_ROUNDS, ENCODER_ROUNDS = 3, 2
 EPISODES_A_STEP = 0.13  # in each round
 ENCODER_STEPS_A_STEP, ENCODER_BATCH = 3, 512
@@ -133,7 +133,7 @@ class TrackTrainer:
 
 
 def _replayed_loss(tracker: Tracker, batch: Sequence[Segment]) -> Tensor:
-    """The mean over the segments' maps of log(1 + loss / allowed loss), which a few lost tracks cannot swamp."""
+    """The mean over the segments' maps."""
     mean, covariance, memory = (_stacked([x.first[name] for x in batch]) for name in ("mean", "covariance", "memory"))
     terms, allowed = _stacked([x.terms for x in batch]), torch.tensor([x.allowed_loss for x in batch])
     is_binary, lengths = torch.tensor([x.is_binary for x in batch]), torch.tensor([len(x.frames) for x in batch])
@@ -149,8 +149,13 @@ def _replayed_loss(tracker: Tracker, batch: Sequence[Segment]) -> Tensor:
         gain = _smooth_gain(fields, wanted, is_binary, flags[:, 0, 3])
         has_held = (gain.detach() > FAILED_GAIN).float()
         doubt = functional.binary_cross_entropy(confidence.flatten().nan_to_num(0.5), has_held, reduction="none")
-        total = total + ((torch.log1p((1 - gain) / allowed) + CONFIDENCE_WEIGHT * doubt) * (index < lengths)).sum()
+        total = total + ((_soft_loss((1 - gain) / allowed) + CONFIDENCE_WEIGHT * doubt) * (index < lengths)).sum()
     return total / lengths.sum()
+
+
+def _soft_loss(ratio: Tensor) -> Tensor:
+    """Of a loss over the allowed one. It grows as a square root, so that a few lost tracks cannot swamp the rest."""
+    return 1.6 * ((1 + ratio).sqrt() - 1)
 
 
 def _smooth_gain(fields: Tensor, wanted: Tensor, is_binary: Tensor, is_free: Tensor) -> Tensor:
