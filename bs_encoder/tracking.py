@@ -25,7 +25,7 @@ STILL_MAPS, RESTING_SHARE = 32, 0.7  # so often a track ends, if holding would c
 NOISE_LIMIT, NOISE_SLACK = 0.7, 0.15  # maps in a row that differ by more of the target are moving
 # Tracking has to earn its keep, counted in full frames. It may be so far behind, and gets back a share of each.
 MAX_ARREARS, MAX_SAVINGS, FORGIVEN_SHARE = 8.0, 12.0, 0.015
-HOPELESS_PAUSE_MAPS = 60  # after a track that could not keep the target
+FIRST_PAUSE_MAPS, LONGEST_PAUSE_MAPS = 30, 480  # after a track that could not keep the target
 TRIAL_MAPS = 3  # while it is behind, the sender's filter must foresee so many maps before a track starts
 TRIAL_LIMIT = 2.0  # of the target
 BORROWED_MAPS, BORROWED_SYMBOLS, REPAYMENT_MAPS = 25, 200, 80  # at a set length
@@ -42,6 +42,7 @@ class TrackedStream:
         self._recent: deque[States] = deque(maxlen=STILL_MAPS)
         self._tightness, self._repeats_owed, self._began_at = 1.0, 0, 0
         self._full_symbols, self._savings, self._spent = 1, 0.0, 0
+        self._pause_maps, self._paused_until = 0, 0
         self._balance, self._set_length = 0, 0  # at a set length: the symbols not spent, and the standing length
 
     @property
@@ -59,10 +60,11 @@ class TrackedStream:
         if self._target_db is None:
             return self._plan_at_set_length()
         if self.session:
-            if self.session.is_hopeless:
-                self._savings = -MAX_ARREARS / 2 - HOPELESS_PAUSE_MAPS * FORGIVEN_SHARE
-            elif self.session.follow(states) and self._savings > -MAX_ARREARS and not self._has_come_to_rest():
+            goes_on = not self.session.planner.is_hopeless and self.session.follow(states)
+            if goes_on and self._savings > -MAX_ARREARS and not self._has_come_to_rest():
                 return self.session.plan(self.step)
+            if self.session.planner.is_over_target:
+                self._pause()
             return None
         if held := self._held:
             self._maps_left -= 1
@@ -112,9 +114,15 @@ class TrackedStream:
         elif heard.states is not None and self._held:
             self._held.hear(heard.states)
 
+    def _pause(self) -> None:
+        """The pause doubles while tracks go on failing soon after they start."""
+        is_repeat = self.step - self._began_at < 4 * FIRST_PAUSE_MAPS
+        self._pause_maps = min(max(2 * self._pause_maps * is_repeat, FIRST_PAUSE_MAPS), LONGEST_PAUSE_MAPS)
+        self._paused_until = self.step + self._pause_maps
+
     def _start(self) -> Plan | None:
         """The first frame of a track, if the last maps make one that is worth trying."""
-        if len(self._recent) < 2 or self._savings < -MAX_ARREARS / 2:
+        if len(self._recent) < 2 or self.step < self._paused_until or self._savings < -MAX_ARREARS / 2:
             return None
         session, wanted = self._on_trial or (None, 0)
         limit_db = TRIAL_LIMIT * (self._target_db or math.inf)

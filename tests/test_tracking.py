@@ -10,6 +10,7 @@ from psilink import Client, InputError, Simulator
 from psilink.testbed import free_ports, node, running_nodes
 from shared.link.channel import LinkModel, random_draw
 from shared.scores import gain_loss_db
+from shared.surface import Surface
 
 BLIND = {"bits": 4, "feedback": "none", "seed": 0}
 
@@ -36,6 +37,18 @@ def test_a_moving_user_takes_a_fraction_of_the_symbols_within_the_target(simulat
     assert delivery.symbols.mean() < share * simulator.send(states[::10], **BLIND | {"bits": bits}).symbols.mean()
     assert delivery.gain_loss_db < 1.1
     assert (delivery.gains < 0.5).mean() < 0.04
+
+
+def test_a_list_tells_a_restarted_irs_how_fast_a_car_s_doppler_shift_changes():
+    steps = np.arange(200)[:, None, None]
+    rows, cols = np.indices((16, 16))
+    car = Surface(16, 16, 4).nearest_states(0.15 * steps**2 + (0.7 + 0.002 * steps) * cols - 0.4 * rows)
+    for seed in range(3):
+        simulator = Simulator()
+        session = simulator.session(**BLIND | {"seed": seed})
+        session.send(car[:50])
+        simulator.irs = Simulator().irs
+        assert session.send(car[50:]).gains[-60:].mean() > 0.8
 
 
 def test_a_phase_that_starts_to_jump_is_no_longer_taken_to_accelerate():

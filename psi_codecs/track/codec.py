@@ -67,7 +67,7 @@ class TrackCodec(BundledCodec):
         announcing = layout.announcing_symbols(kind)
         if kind.announced > MAX_BEAMS or not 0 <= len(frame.received) - announcing <= MAX_SAMPLE_SYMBOLS:
             raise InputError(f"a tracking frame of kind {frame.kind} cannot have {len(frame.received)} symbols")
-        if kind.curved > kind.complete or kind.complete > kind.announced:
+        if max(kind.curved, kind.accelerating) > kind.complete or kind.complete > kind.announced:
             raise InputError(f"no tracking frame is of kind {frame.kind}")
         if track is None or not 0 <= frame.step - track.step <= MAX_MISSED_MAPS:
             if not kind.complete:

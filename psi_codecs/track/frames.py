@@ -31,6 +31,7 @@ MIN_FREE_BITS = 3  # with fewer, rounding a map that has been turned loses more 
 # Sample i shows the map that the sender foresees so many maps on. So one frame tells the IRS both phases and turns.
 # Beams are harder to foresee from 1-bit maps.
 LEADS_MAPS, ONE_BIT_LEADS_MAPS = (1, 2, 0, 1), (1, 0)
+ACCELERATION_SAMPLES, ACCELERATION_LEVER = 3, 3.0  # each has this many times the acceleration as its phase
 SYMBOL_SCALE = math.sqrt(2)
 
 
@@ -42,14 +43,16 @@ class FrameKind(NamedTuple):
     complete: bool = False  # they are all the beams that there are, and a track may start here
     curved: bool = False  # a curvature is announced before them
     again: bool = False  # the beam was announced before, but the tracker may have lost it
+    accelerating: bool = False  # the beams share a quick change in their turns, which is announced after them
 
     @property
     def number(self) -> int:
-        return self.fresh_phase + 2 * self.complete + 4 * self.curved + 8 * self.again + 16 * self.announced
+        flags = self.fresh_phase, self.complete, self.curved, self.again, self.accelerating
+        return sum(flag << place for place, flag in enumerate(flags)) + 32 * self.announced
 
     @classmethod
     def of_number(cls, number: int) -> "FrameKind":
-        return cls(bool(number & 1), number >> 4, bool(number & 2), bool(number & 4), bool(number & 8))
+        return cls(bool(number & 1), number >> 5, *(bool(number & bit) for bit in (2, 4, 8, 16)))
 
 
 class FrameLayout:
@@ -69,7 +72,8 @@ class FrameLayout:
         self.sample_lengths: list[int] = np.rint(growth * SAMPLE_LENGTHS).astype(int).tolist()
 
     def announcing_symbols(self, kind: FrameKind) -> int:
-        return 2 * (kind.curved * len(self.curvature_code.rows) + kind.announced * len(self.beam_code.rows))
+        of_beams = kind.curved * len(self.curvature_code.rows) + kind.announced * len(self.beam_code.rows)
+        return 2 * (of_beams + kind.accelerating * ACCELERATION_SAMPLES)
 
     def sample_terms(self, step: int, samples: int, fresh_phase: bool) -> Floats:
         """[14, samples]: what each sample's phase takes of a beam's last seven numbers, then of the curvature's seven.

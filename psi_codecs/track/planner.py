@@ -16,7 +16,7 @@ from psi_codecs.track.shadow import Situation
 from shared.arrays import Flags, Floats
 from shared.scores import loss_share
 
-AIM = 0.92  # of the loss that the target allows
+AIM, UNHEARD_AIM = 0.92, 0.88  # of the loss that the target allows; the second where losses are only simulated
 LATER_SHARE = 0.25  # of a forecast, for the loss that a frame would leave some maps on
 FIRST_THRESHOLD, LEAST_THRESHOLD, MOST_THRESHOLD = 1.1, 0.6, 1.4  # as multiples of the aim
 REPAYMENT_MAPS = 20  # so many maps' worth of loss over the aim lower the threshold by 1
@@ -31,28 +31,36 @@ LEAST_SYMBOLS, SYMBOLS_A_BEAM = 6, 1.5
 # But where the common phase needs a frame for most maps, and the beams are few, a shorter one does.
 FREQUENT_SYMBOLS, FREQUENT_DUTY, FREQUENT_BEAMS = 4, 0.55, 3
 MOST_VARIANCE = 3.0  # of the aim: a tracker that is less sure than this may lose its beams, whatever the forecast
-HOPELESS_LOSS, SMOOTHING = 1.1, 0.03  # a lasting loss of this multiple of the aim, at the least threshold
+MOST_COASTED_TURN_RAD = 0.25  # by which the turns may change during a silence, or the tracker may slip a cycle
+LASTING_LIMIT, SMOOTHING = 1.15, 0.03  # a lasting loss of this multiple of the aim is over the target
 
 
 class Planner:
-    def __init__(self, target_db: float, lengths: Sequence[int]) -> None:
+    def __init__(self, target_db: float, lengths: Sequence[int], hears_loss: bool) -> None:
         """`lengths` [choices] are in symbols, from 0 for silence."""
-        self._aim, self._lengths = AIM * loss_share(target_db), lengths
+        self._aim, self._lengths = (AIM if hears_loss else UNHEARD_AIM) * loss_share(target_db), lengths
         self._debt, self._lasting_loss = 0.0, 1.0  # the sum of the losses over the aim, and their recent mean, in aims
         self._standing, self._duty = 1, 0.0  # the second is the share of maps that have lately had a frame
         self._enough: deque[int] = deque(maxlen=REVIEWED_FRAMES)  # the least choices that would lately have done
 
     @property
+    def is_over_target(self) -> bool:
+        return self._lasting_loss > LASTING_LIMIT
+
+    @property
     def is_hopeless(self) -> bool:
-        return self.urgency > 1 and self._lasting_loss > HOPELESS_LOSS and self._standing == len(self._lengths) - 1
+        return self.urgency > 1 and self.is_over_target and self._standing == len(self._lengths) - 1
 
     @property
     def urgency(self) -> float:
         """0, until the debt has taken the threshold as low as it goes."""
         return max(self._debt - REPAYMENT_MAPS * (FIRST_THRESHOLD - LEAST_THRESHOLD), 0) / URGENCY_MAPS
 
-    def choose(self, forecasts: Floats, situation: Situation, turning_beams: int) -> int:
-        """The length for the encoder's forecasts [3, choices]. `turning_beams` are as `Follower` counts them."""
+    def choose(self, forecasts: Floats, situation: Situation, turning_beams: int, acceleration_rad: float) -> int:
+        """The length for the encoder's forecasts [3, choices].
+
+        `turning_beams` are as `Follower` counts them, and `acceleration_rad` is what the beams share.
+        """
         now, later, risks = forecasts
         losses, risks = (now + LATER_SHARE * (later - now)) / self._aim, risks - risks.min()
         threshold = max(
@@ -63,7 +71,8 @@ class Planner:
         least = self._least_choice(situation, turning_beams)
         self._standing = max(self._standing, least)
         is_settling = turning_beams and situation.maps_since_news < SETTLING_MAPS
-        if is_settling or situation.variance > MOST_VARIANCE * self._aim:
+        is_racing = abs(acceleration_rad) * situation.silent_maps > MOST_COASTED_TURN_RAD
+        if is_settling or is_racing or situation.variance > MOST_VARIANCE * self._aim:
             losses[0] = math.inf  # which rules out silence
         enough = _first((losses <= threshold) & (risks <= OUTAGE_RISK))
         self._duty += DUTY_SMOOTHING * (bool(enough) - self._duty)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.track.angle_code import AngleCode, wrapped
-from psi_codecs.track.frames import SYMBOL_SCALE, FrameKind, FrameLayout
+from psi_codecs.track.frames import ACCELERATION_LEVER, ACCELERATION_SAMPLES, SYMBOL_SCALE, FrameKind, FrameLayout
 from psi_codecs.track.state import (
+    ACCELERATION,
     AMPLITUDE,
     ANNOUNCED,
     COMMON_TOKENS,
@@ -16,6 +17,7 @@ from psi_codecs.track.state import (
     SLOTS,
     VALUES,
     Estimate,
+    shared_acceleration,
 )
 from shared.arrays import Complexes, Flags, Floats, Integers
 
@@ -56,6 +58,9 @@ def with_announcements(
     """The track, which has been moved on to this map, with what the frame's first symbols [k] announce."""
     noise = 1 - reliability + 0.01 * reliability  # 1% stands for what the search's grid leaves
     matched = (SYMBOL_SCALE * received / noise).astype(np.float32).view(np.complex64)
+    acceleration = 0.0
+    if kind.accelerating:
+        matched, acceleration = matched[:-ACCELERATION_SAMPLES], np.angle(matched[-ACCELERATION_SAMPLES:].sum())
     if kind.complete and track.is_lost:  # its rates would lead the new beams astray
         track = Track.empty(track.step)
     estimate, split = track.estimate, kind.curved * len(layout.curvature_code.rows)
@@ -74,6 +79,7 @@ def with_announcements(
         else:
             mean, prior = np.zeros((1, SLOTS)), NEW_BEAM_VARIANCES.copy()
             mean[0, ANNOUNCED], mean[0, RATES] = values, estimate.shared_rates
+            mean[0, ACCELERATION] = acceleration / ACCELERATION_LEVER or shared_acceleration(track.estimate.mean)
             # The beam's own token, if the tracker has lost its turn, has faded at about the same slopes.
             is_near = np.abs(gaps[:, :2]).max(axis=1) < 2 * SAME_BEAM_DISTANCES[0]
             is_replaced = kind.again & is_near & (estimate.mean[unheard, AMPLITUDE] < FADED_AMPLITUDE)

@@ -10,6 +10,8 @@ from psi_codecs.track.codec import TrackCodec
 from psi_codecs.track.common_phase import CommonPhaseSplit
 from psi_codecs.track.follower import COARSE_BITS, Follower
 from psi_codecs.track.frames import (
+    ACCELERATION_LEVER,
+    ACCELERATION_SAMPLES,
     MAX_SAMPLE_SYMBOLS,
     SAMPLE_LENGTHS,
     SYMBOL_SCALE,
@@ -28,6 +30,7 @@ from psi_codecs.track.state import (
     VALUES,
     advanced,
     samples_of,
+    shared_acceleration,
 )
 from shared.arrays import Floats, States
 from shared.link.feedback import Feedback
@@ -41,10 +44,12 @@ SET_LENGTH_FIT_DB, SET_LENGTH_TARGET_DB = 0.25, 2.0  # at a set length, these st
 START_LIMIT, LOST_LIMIT, JUMP_LIMIT = 0.9, 1.1, 4.0  # of the target: the fit's loss at the start, for long, and once
 LIST_PERIOD_MAPS = {Feedback.NONE: 96, Feedback.ACK: 200, Feedback.STATES: math.inf}
 OFF_RATIO, OFF_MAPS = 1.6, 6  # a loss so far over the target for so long calls for a new list
+QUICK_ACCELERATION_RAD = 0.06  # a map squared: a tracker that starts from a list would not catch up with more
+SIMULATED_WEIGHT = 0.15  # of one map's loss at the noisy shadow: mending its bad luck would not help the IRS
 POWER_SYMBOLS = 200  # the elements sampled may be stronger than the rest: so much excess energy halves the power
 # What a frame's header chooses from. Beside the lengths, with and without a fresh phase: announcing, and a full frame.
 FRAME_OPTIONS = 2 * len(SAMPLE_LENGTHS) + 2
-ANNOUNCING_OPTIONS = (2 * MAX_BEAMS + 2) * 2 * len(SAMPLE_LENGTHS)
+ANNOUNCING_OPTIONS = (4 * MAX_BEAMS + 2) * 2 * len(SAMPLE_LENGTHS)
 
 
 class Plan(NamedTuple):
@@ -89,7 +94,7 @@ class TrackSession:
             self.follower = Follower(stream.surface, SET_LENGTH_FIT_DB, min(max(3 * stream.symbols // 4, 2), MAX_BEAMS))
         self._fit_db = self.follower.allowed_loss_db
         self._lengths = [0, *self._layout.sample_lengths]
-        self._planner, self._common = Planner(self._target_db, self._lengths), CommonPhaseSplit(0.0)
+        self.planner, self._common = Planner(self._target_db, self._lengths, settings.hears_loss), CommonPhaseSplit(0.0)
         self._modulation = codec.encoder.prompted(stream, settings.unheard_drop)
         self._shadow = Shadow(codec, stream, settings.unheard_drop)
         self._standing, self._unpaid = (0, False), 0  # the length and the fresh phase; frames that must still name them
@@ -108,7 +113,7 @@ class TrackSession:
     def follow(self, states: States) -> bool:
         """The next map [H, W]. Returns whether the beams still make it."""
         follower = self.follower
-        follower.allowed_loss_db = self._fit_db / (1 + URGENT_FIT_GAIN * self._planner.urgency)
+        follower.allowed_loss_db = self._fit_db / (1 + URGENT_FIT_GAIN * self.planner.urgency)
         follower.follow(states)
         if not self._is_free and self._common.take(follower.common_step_rad):
             self.announce_again()
@@ -117,11 +122,6 @@ class TrackSession:
         beams = self._wanted()[COMMON_TOKENS:]
         self._news = [len(beams) - 1] if follower.new_beams else self._shadow.lost_beams(beams, self._target_db)
         return max(follower.loss_db / JUMP_LIMIT, follower.lasting_loss_db / LOST_LIMIT) < self._target_db
-
-    @property
-    def is_hopeless(self) -> bool:
-        """Whether it cannot keep the target."""
-        return self._planner.is_hopeless
 
     def announce_again(self) -> None:
         self._list_due = 0
@@ -139,12 +139,13 @@ class TrackSession:
             unknown = kind.announced if self._shadow.track is None or not kind.complete else len(self._news)
             at_least = max(3 * unknown + 2 * bool(unknown), self._standing[0], 2 * kind.announced + 2)
         if length is None:
-            length = self._planner.choose(forecasts, self.situation, self.follower.turning_beams) if not at_least else 0
+            motion = self.follower.turning_beams, shared_acceleration(self._wanted())
+            length = self.planner.choose(forecasts, self.situation, *motion) if not at_least else 0
         if at_least:
             length = max(length, next((each for each in lengths if each >= at_least), lengths[-1]))
         length = min(length, MAX_SAMPLE_SYMBOLS)
         loss = float(np.interp(length, lengths, forecasts[0]))
-        self._planner.record(loss)
+        self.planner.record(loss)
         kind = kind if length else FrameKind()
         symbols = self.symbols(kind, length, step) / math.sqrt(1 + max(self._excess_energy, 0) / POWER_SYMBOLS)
         self._excess_energy += float(symbols @ symbols) - len(symbols)
@@ -158,8 +159,9 @@ class TrackSession:
     def hear_loss(self, loss_db: float, expected_db: float) -> None:
         """What a map lost: on the surface or, failing that, at the noisy shadow."""
         loss, expected = loss_share(loss_db), loss_share(expected_db)
-        self._planner.correct(loss - expected)
-        self._shadow.heard_ratio = min(self._shadow.heard_ratio**0.5 * (loss + 0.01) / (expected + 0.01), 10)
+        self.planner.correct(loss - expected)
+        weight, ratio = 1.0 if self.settings.hears_loss else SIMULATED_WEIGHT, (loss + 0.01) / (expected + 0.01)
+        self._shadow.heard_ratio = min(self._shadow.heard_ratio ** (1 - weight / 2) * ratio**weight, 10)
         is_off = loss_db > OFF_RATIO * max(self._target_db, self.follower.loss_db)
         self._off_maps = self._off_maps + 1 if is_off else 0
         if self._off_maps == OFF_MAPS:
@@ -174,6 +176,9 @@ class TrackSession:
             beams = mean[COMMON_TOKENS:] if kind.complete else mean[COMMON_TOKENS:][self._news]
             angles_rad = beams[:, ANNOUNCED] / np.where(layout.beam_scale, layout.beam_scale, 1)
             parts.append(layout.beam_code.encode(angles_rad).ravel())
+        if kind.accelerating:
+            phase_rad = ACCELERATION_LEVER * shared_acceleration(mean)
+            parts.append(np.full(ACCELERATION_SAMPLES, cmath.exp(1j * phase_rad), np.complex64))
         parts.append(
             samples_of(mean, layout.sample_terms(step, (length + 1) // 2, False))
             if length
@@ -186,7 +191,9 @@ class TrackSession:
 
     @property
     def _list_kind(self) -> FrameKind:
-        return FrameKind(self._owes_phase, self.follower.estimate.beam_count, True, self.follower.curved)
+        is_quick = abs(shared_acceleration(self._wanted())) > QUICK_ACCELERATION_RAD
+        beams = self.follower.estimate.beam_count
+        return FrameKind(self._owes_phase, beams, True, self.follower.curved, accelerating=is_quick)
 
     def _next_kind(self) -> FrameKind:
         if self._list_due <= 0 or self._lists_owed:

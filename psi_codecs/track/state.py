@@ -75,6 +75,12 @@ def advanced(mean: Floats, maps: int = 1) -> Floats:
     return mean @ transition(maps).T
 
 
+def shared_acceleration(mean: Floats) -> float:
+    """Of the beams in a mean [T, 8], by their power, in radians a map squared."""
+    powers = mean[COMMON_TOKENS:, AMPLITUDE] ** 2
+    return float(powers @ mean[COMMON_TOKENS:, ACCELERATION] / (powers.sum() + 1e-3))
+
+
 @lru_cache(maxsize=32)
 def transition(maps: int) -> Floats:
     return np.linalg.matrix_power(np.eye(SLOTS) + MOTION, maps).astype(np.float32)

@@ -95,8 +95,8 @@ class Tracker(nn.Module):
         """The state at the last map, and this map's samples -> the field [2, M], a confidence, and the new state.
 
         `mean` [T, 8] has been moved on to this map already. `flags` [1, 5] say whether a map has passed, the common
-        phase is fresh, there is a curvature, the common phase is free, and the surface has 3 bits or more. The samples are
-        [1, 2n] at unit power. `sample_terms` [16, 2n] are `FrameLayout.sample_terms`, the quadrature's phase, and ones.
+        phase is fresh, there is a curvature, the common phase is free, and the surface has 3 bits or more. The samples
+        are [1, 2n] at unit power. `sample_terms` [16, 2n] are the layout's, the quadrature's phase, and ones.
         """
         mean, covariance, memory, logit = self.step(
             mean, covariance, memory, flags, samples_received, samples_reliability, sample_terms
