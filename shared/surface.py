@@ -12,7 +12,7 @@ from shared.arrays import Complexes, Floats, Integers, States
 from shared.errors import InputError
 
 MIN_ELEMENTS = 4
-MAX_ELEMENTS = 16_384
+MAX_ELEMENTS = 65_536
 MAX_BITS = 8
 
 

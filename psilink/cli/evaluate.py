@@ -22,6 +22,7 @@ List = list[str] | None
 DEFAULT_RATES = (0.05, 0.1, 0.2, 0.5, 1.0)
 
 
+@opt.reads_maps
 def evaluate(
     file: Annotated[Path | None, Argument(help="Your own maps, in place of a scenario.")] = None,
     scenario: Annotated[str | None, Option(help=f"{opt.SCENARIO_HELP} Or mimo. Default: multipath.")] = None,
@@ -50,11 +51,6 @@ def evaluate(
     antennas: Annotated[int, Option(min=1, max=64, help="Base-station antennas, for mimo.")] = 4,
     users: Annotated[int, Option(min=1, max=64, help="Users, for mimo.")] = 2,
     data_snr: Annotated[float, Option(min=-50, max=100, help="The users' mean SNR with the requested maps.")] = 20,
-    bits: opt.Bits = None,
-    unit: opt.Unit = None,
-    shape: opt.Shape = None,
-    order: opt.Order = None,
-    var: opt.Var = None,
     seed: opt.Seed = 0,
     models: opt.Models = None,
     workers: Workers = None,
@@ -63,6 +59,8 @@ def evaluate(
     csv: Annotated[Path | None, Option(help="Write the points as CSV.")] = None,
     plot: Annotated[Path | None, Option(help="Draw gain loss, or NMSE if that is the objective.")] = None,
     as_json: opt.Json = False,
+    *,
+    map_options: opt.MapOptions,
 ) -> None:
     """Compare codecs and baselines on one link. Lists take commas, or repeat the option."""
     from psilink.cli.evaluate_tracking import compare_on_route, print_comparison
@@ -86,9 +84,10 @@ def evaluate(
         raise InputError("give a file, with its --channels if you have them, or else --scenario")
     maps: MapSet
     if file:
-        maps = StoredMaps.read(file, read := opt.read_maps(file, bits, unit, shape, order, var), channels)
+        maps = StoredMaps.read(file, read := map_options.read(file), channels)
     else:
-        maps = GeneratedMaps(scenario or "multipath", count, opt.surface_of(shape, bits), seed, antennas, users)
+        surface = opt.surface_of(map_options.shape, map_options.bits)
+        maps = GeneratedMaps(scenario or "multipath", count, surface, seed, antennas, users)
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
     lengths = [*_values(symbols, int, "--symbols", ()), *(symbols_at_rate(each, maps.surface) for each in rates)]
     snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))

@@ -13,23 +13,22 @@ Out = Annotated[Path | None, Option("--out", help="The file to write, in place o
 Target = Annotated[Path | None, Argument(metavar="[OUT]", help="The file to write.")]
 
 
+@opt.reads_maps
 def convert(
     file: Annotated[Path, Argument(metavar="IN", help=opt.FILE_HELP)],
     out: Annotated[Path, Argument(metavar="OUT", help="States, as .npy, .npz, .mat, .csv, .txt, .json or .hex.")],
-    bits: opt.Bits = None,
-    unit: opt.Unit = None,
-    shape: opt.Shape = None,
-    order: opt.Order = None,
-    var: opt.Var = None,
+    *,
+    map_options: opt.MapOptions,
 ) -> None:
     """Read maps as every other command does, and write their states."""
     from psilink.files.writers import write_map_file
 
     opt.check_not_input(out, file)
-    maps = opt.read_maps(file, bits, unit, shape, order, var)
+    maps = map_options.read(file)
     write_map_file(out, maps.states, maps.surface)
 
 
+@opt.reads_maps
 def compress(
     file: Annotated[Path, Argument(metavar="IN", help=opt.FILE_HELP)],
     target: Target = None,
@@ -38,12 +37,9 @@ def compress(
     lossless: opt.Lossless = False,
     track: opt.Track = False,
     common_phase: opt.CommonPhase = "counts",
-    bits: opt.Bits = None,
-    unit: opt.Unit = None,
-    shape: opt.Shape = None,
-    order: opt.Order = None,
-    var: opt.Var = None,
     as_json: opt.Json = False,
+    *,
+    map_options: opt.MapOptions,
 ) -> None:
     """Turn maps into packets for a reliable link, one for each map."""
     from psilink.digital import compress_maps, decompress_stream
@@ -56,7 +52,7 @@ def compress(
         max_loss_db=max_loss, lossless=lossless, channel=DIGITAL_CHANNEL, track=track, common_phase=common_phase
     )
     path = _output(file, target, out)
-    maps = opt.read_maps(file, bits, unit, shape, order, var)
+    maps = map_options.read(file)
     with replacing(path) as stream, progress_bar() as bar:
         packets = bar.track(compress_maps(maps, options), len(maps.states), description="compressing")
         sizes = [stream.write(packet) for packet in packets]

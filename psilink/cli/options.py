@@ -1,7 +1,11 @@
 """Options that several commands take."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,14 +17,11 @@ if TYPE_CHECKING:
     from shared.surface import Surface
 
 SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser, nearfield or designed."
-FILE_HELP = "Maps: .npy, .npz, .mat, .json, CSV or text, or OpenSourceRIS hex lines."
+FILE_HELP = "Maps: .npy, .npz, .mat, .json, .xlsx, CSV or text, hex patterns, or a grey image."
 CODEC_HELP = "auto, beam, packed, prompt or your own. Default: your own model if one fits, else auto."
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
-Unit = Annotated[str | None, Option(help="What the file's values are: state, rad, deg, pi, turn or phasor.")]
 Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of one map.")]
-Order = Annotated[str | None, Option(help="How flat maps were flattened: row or column.")]
-Var = Annotated[str | None, Option(help="The array to read, in a file of several.")]
 Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly.")]
 Track = Annotated[bool, Option("--track", help="The maps follow one another in time: send only what has changed.")]
 CommonPhase = Annotated[str, Option(help="counts, or free if a phase common to all elements is no loss.")]
@@ -56,14 +57,49 @@ def check_not_input(output: Path, *inputs: Path | None) -> None:
         raise InputError(f"{output} is an input file, and writing it would replace your maps")
 
 
-def read_maps(
-    file: Path, bits: int | None, unit: str | None, shape: str | None, order: str | None, var: str | None
-) -> "Maps":
-    """Read a user's file, and say how it was read."""
-    from psilink.files.reader import read_map_file
-    from shared.maps.interpret import Reading
-    from shared.surface import parse_shape
+@dataclass(frozen=True)
+class MapOptions:
+    """How to read a file of maps."""
 
-    maps = read_map_file(file, Reading(bits, unit, None if shape is None else parse_shape(shape), order, var))
-    note(f"{file}: {maps}")
-    return maps
+    bits: Bits = None
+    unit: Annotated[str | None, Option(help="What the file's values are: state, rad, deg, pi, turn or phasor.")] = None
+    first_state: Annotated[int, Option(min=-256, max=256, help="What the file calls state 0, such as 1.")] = 0
+    shape: Shape = None
+    order: Annotated[str | None, Option(help="How flat maps were flattened: row or column.")] = None
+    var: Annotated[str | None, Option(help="The array or sheet to read; a.b for a struct's field.")] = None
+    columns: Annotated[str | None, Option(metavar="A-B", help="The columns that hold the maps, from 1.")] = None
+
+    def read(self, file: Path) -> "Maps":
+        """Read a user's file, and say how it was read."""
+        from psilink.files.reader import read_map_file
+        from shared.maps.interpret import Reading
+        from shared.surface import parse_shape
+
+        shape = None if self.shape is None else parse_shape(self.shape)
+        columns = None if self.columns is None else _parse_columns(self.columns)
+        maps = read_map_file(
+            file, Reading(self.bits, self.unit, shape, self.order, self.var, self.first_state, columns)
+        )
+        note(f"{file}: {maps}")
+        return maps
+
+
+def reads_maps(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the fields of `MapOptions` as options, in place of its keyword-only parameter `map_options`."""
+    fields, own = inspect.signature(MapOptions).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def with_options(**given: Any) -> None:
+        command(map_options=MapOptions(**{name: given.pop(name) for name in fields}), **given)
+
+    parameters = [*(each for name, each in own.items() if name != "map_options"), *fields.values()]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return with_options
+
+
+def _parse_columns(text: str) -> slice:
+    first, _, last = text.partition("-")
+    if not (first.isdecimal() and (last or first).isdecimal() and 1 <= int(first) <= int(last or first) < 2**31):
+        raise InputError(f"columns are written FIRST-LAST and counted from 1, such as 9-12, not {text!r}")
+    return slice(int(first) - 1, int(last or first))

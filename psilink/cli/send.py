@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 TARGET_MISSED = 3
 
 
+@opt.reads_maps
 def send_or_simulate(
     context: typer.Context,
     file: Annotated[Path, Argument(help=opt.FILE_HELP)],
@@ -52,14 +53,11 @@ def send_or_simulate(
     irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
     tls: opt.TlsFolder = None,
     seed: opt.Seed = 0,
-    bits: opt.Bits = None,
-    unit: opt.Unit = None,
-    shape: opt.Shape = None,
-    order: opt.Order = None,
-    var: opt.Var = None,
     out: Annotated[Path | None, Option(help="Write the applied maps here.")] = None,
     plot: Annotated[Path | None, Option(help="Draw sent and applied maps and their beams here.")] = None,
     as_json: opt.Json = False,
+    *,
+    map_options: opt.MapOptions,
 ) -> None:
     from psilink.files.writers import check_map_output, write_map_file
     from shared.options import OPTION_FIELDS, SendOptions, new_stream_name
@@ -70,7 +68,7 @@ def send_or_simulate(
         from psilink.picture import check_picture_output, draw_delivery
 
         check_picture_output(plot)
-    maps = opt.read_maps(file, bits, unit, shape, order, var)
+    maps = map_options.read(file)
     if out:
         check_map_output(out, maps.surface)
         opt.check_not_input(out, file)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 
+@opt.reads_maps
 def train(
     out: Annotated[Path, Option(help="The new bundle's folder. An unfinished run there is resumed.")],
     file: Annotated[Path | None, Argument(help="Your own maps, in place of a scenario.")] = None,
@@ -29,11 +30,6 @@ def train(
         str | None,
         Option(help=f"{opt.SCENARIO_HELP} Or mixed: all, on any surface. Default: multipath; for beam, mixed."),
     ] = None,
-    shape: opt.Shape = None,
-    order: opt.Order = None,
-    var: opt.Var = None,
-    bits: opt.Bits = None,
-    unit: opt.Unit = None,
     size: Annotated[str, Option(help="compact, or paper for the sizes of the paper's Table I.")] = "compact",
     objective: Annotated[str, Option(help="gain (cosines and sines) or nmse (raw phases).")] = "gain",
     steps: Annotated[int | None, Option(min=1, help="Default: the codec's own.")] = None,
@@ -50,6 +46,8 @@ def train(
     device: Annotated[str, Option(help="A torch device, such as cpu or cuda.")] = "cpu",
     threads: Annotated[int, Option(min=1, max=1024, help="CPU threads.")] = 1,
     keep_checkpoint: Annotated[bool, Option(help="Keep the torch decoder and optimiser state.")] = False,
+    *,
+    map_options: opt.MapOptions,
 ) -> None:
     """Train a model and write it as a bundle. Ctrl-C saves the run; the same command resumes it."""
     import torch
@@ -71,10 +69,10 @@ def train(
     checkpoint = out / CHECKPOINT_FILE
     if (out / MANIFEST_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already holds a model: choose another --out, or remove it")
-    kind = model_class(codec)
+    kind, shape, bits = model_class(codec), map_options.shape, map_options.bits
     if kind.fits_any_surface and not (file or scenario or shape or bits):
         scenario = "mixed"
-    source = _source(opt.read_maps(file, bits, unit, shape, order, var) if file else None, scenario, shape, bits)
+    source = _source(map_options.read(file) if file else None, scenario, shape, bits)
     asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
     prompts = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value}
     bits_per_symbol = {"1/2": 2, "0.5": 2, "1/4": 4, "0.25": 4, "1/8": 8, "0.125": 8}.get(cr, 0)

@@ -10,6 +10,7 @@ from shared.errors import InputError
 
 COMMENT = re.compile(r"\s*(%|//|#(?![A-Z#][^\s,;]*[,;\t]))")  # but #DIV/0! in a first cell is a fault, not a comment
 PADDING = " ;,\t"  # what spreadsheets end short rows with
+SPACED_DECIMAL_COMMAS = re.compile(r"(?!.*(, |\.\d*,)).*[\d\N{DEGREE SIGN}ij)] +[-+.(]?\d.*")
 COUNTED = 1000  # so many numbers in a row show that they count
 
 Line = tuple[int, str]  # with its number
@@ -18,14 +19,16 @@ Line = tuple[int, str]  # with its number
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    margin: int  # columns before the numbers: empty ones, and row labels
+    columns: slice  # those of the numbers: after empty ones and row labels, or as the user says
     header_line: int | None  # of a header whose cells may be numbers
     width: int  # the most numbers in a row
 
     @classmethod
-    def of(cls, head: Sequence[Line]) -> "Dialect":
+    def of(cls, head: Sequence[Line], columns: slice | None) -> "Dialect":
         """`head` holds no comments."""
         delimiter = _delimiter([line for _, line in head[:100]])
+        if columns:
+            return cls(delimiter, columns, None, columns.stop - columns.start)
         wide = {number: cells for number, line in head if len(cells := _cells(number, line, delimiter)) > 2}
         margin = min((next(at for at, cell in enumerate(cells) if cell) for cells in wide.values()), default=0)
         rows = [cells[margin:] for cells in wide.values() if _number(cells[-1]) is not None]
@@ -34,7 +37,7 @@ class Dialect:
         has_corner = top is not None and not top[0] and (_number(top[-1]) is None or counts(top[1:]))
         has_labels = has_corner or (len(rows) > 1 and all(_is_label(cells[0]) for cells in rows))
         width = max(map(len, rows), default=0) - has_labels
-        return cls(delimiter, margin + has_labels, min(wide) if has_corner else None, width)
+        return cls(delimiter, slice(margin + has_labels, None), min(wide) if has_corner else None, width)
 
     def values(self, number: int, line: str) -> list[Any] | None:
         """A row's numbers; an empty list for a blank line, and None for a title."""
@@ -43,12 +46,12 @@ class Dialect:
         if "_" not in line:  # which Python would take for a digit separator
             plain = (line if self.delimiter == "," else line.replace(",", ".")).rstrip(PADDING)
             try:
-                if numbers := list(map(float, plain.split(self.delimiter.strip(" ") or None)[self.margin :])):
+                if numbers := list(map(float, plain.split(self.delimiter.strip(" ") or None)[self.columns])):
                     return numbers
             except ValueError:
                 pass  # it is not a row of bare real numbers
         all_cells = _cells(number, line, self.delimiter)
-        cells = all_cells[self.margin :]
+        cells = all_cells[self.columns]
         values = [_number(cell) for cell in cells]
         if cells and None not in values:
             return values
@@ -66,10 +69,14 @@ def counts(values: Any) -> bool:
 
 
 def _delimiter(lines: Sequence[str]) -> str:
-    """The line with the most numbers shows it. A comma is one only if nothing else is."""
+    """The line with the most numbers shows it."""
     sample = _bare(max(lines, key=lambda line: len(re.findall(r"\d+", line)), default=""))
-    spaced = re.search(r"[\d\N{DEGREE SIGN}ij)] +[-+.(]?\d", sample) and not re.search(r', |",|,"|\.\d*,', sample)
-    return next((each for each in ";\t|" if each in sample), " " if spaced else ",")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(";\t| ," if SPACED_DECIMAL_COMMAS.fullmatch(sample) else ";\t|, ")
+    try:
+        return sniffer.sniff(sample.replace('"', "").replace("'", ""), "".join(sniffer.preferred)).delimiter
+    except csv.Error:  # one column
+        return ","
 
 
 def _bare(line: str) -> str:
@@ -92,11 +99,17 @@ def _cells(number: int, line: str, delimiter: str) -> list[str]:
 
 
 def _number(cell: str) -> complex | float | None:
-    if "_" in cell:
+    if "_" in cell or re.fullmatch(r"\(.*,.*[^ij]\)", cell):  # the second could be a pair, or one negative number
         return None
+    if bracketed := re.fullmatch(r"\(([\d.]+)\)", cell):  # as spreadsheets write a negative number
+        cell = f"-{bracketed[1]}"
     spelled = cell.replace(",", ".").removesuffix("\N{DEGREE SIGN}")
     try:
-        return complex(spelled.replace("i", "j").replace(" ", "")) if cell.endswith(("i", "j", ")")) else float(spelled)
+        return (
+            complex(spelled.replace("i", "j").replace(" ", ""))
+            if cell.endswith(("i", "j", "i)", "j)"))
+            else float(spelled)
+        )
     except ValueError:
         return None
 

@@ -6,16 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from psilink.files import containers
+from psilink.files.stored import Stored
 from psilink.files.text import load_text
 from shared.errors import InputError
-from shared.maps.interpret import Maps, Reading, interpret
-from shared.maps.layout import check_is_one_map
+from shared.maps import doubts
+from shared.maps.interpret import UNIT_WORDS, Maps, Reading, interpret
 
-LOADERS = {
-    ".npy": containers.load_npy,
-    ".npz": containers.load_npz,
-    ".mat": containers.load_mat,
-    ".json": containers.load_json,
+ARRAY_LOADERS = {".npy": containers.load_npy, ".npz": containers.load_npz, ".json": containers.load_json}
+IMAGES, WORKBOOKS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm"), (".xlsx", ".xlsm")
+RUNS_CODE = "opening it could run code. Save it as .npy: numpy.save('maps.npy', {})"
+ADVICE = {
+    (".pt", ".pth"): RUNS_CODE.format("torch.load(FILE).cpu().numpy()"),
+    (".pkl", ".pickle"): RUNS_CODE.format("pickle.load(open(FILE, 'rb'))"),
+    (".xls", ".ods"): "save the sheet as .xlsx or CSV",
+    (".jpg", ".jpeg"): "JPEG changes grey levels: save the image as PNG",
 }
 
 
@@ -39,10 +43,45 @@ def read_map_file(path: Path, reading: Reading) -> Maps:
     with reading_file(path):
         if not path.stat().st_size and path.is_file():
             raise InputError("it is empty")
-        if suffix in (".xlsx", ".xls", ".ods"):
-            raise InputError("save the sheet as CSV")
-        stored = LOADERS[suffix](path, reading.var) if suffix in LOADERS else load_text(path, reading.shape)
-        if reading.shape is None:
-            check_is_one_map(stored.values, suffix not in (".npy", ".npz", ".json"), suffix == ".mat")
-        bits = stored.bits if reading.bits is None else reading.bits
-        return interpret(stored.values, replace(reading, unit=reading.unit or stored.unit, bits=bits), suffix == ".mat")
+        stored = _load(path, suffix, reading)
+        values, is_matlab = stored.values, suffix == ".mat"
+        if reading.columns and (is_matlab or suffix in (*ARRAY_LOADERS, *IMAGES)):
+            if reading.columns.stop > (width := values.shape[min(values.ndim - 1, 1) if is_matlab else -1]):
+                raise InputError(f"it has only {width} columns")
+            values = values[:, reading.columns] if is_matlab else values[..., reading.columns]
+        if reading.shape is None and suffix not in IMAGES:
+            doubts.check_is_one_map(values, suffix not in ARRAY_LOADERS, is_matlab)
+            if values.ndim == 2 or not is_matlab:
+                doubts.check_is_no_list_of_records(values)
+            if not stored.is_stack:
+                doubts.check_axis_order(values, is_matlab)
+        return interpret(values, _agreed(reading, stored), is_matlab)
+
+
+def _load(path: Path, suffix: str, reading: Reading) -> Stored:
+    """The libraries behind the rarer formats are slow to import."""
+    for suffixes, advice in ADVICE.items():
+        if suffix in suffixes:
+            raise InputError(advice)
+    if suffix == ".mat":
+        from psilink.files.matlab import load_mat
+
+        return load_mat(path, reading)
+    if suffix in IMAGES:
+        from psilink.files.images import load_image
+
+        return load_image(path, reading)
+    if suffix in WORKBOOKS:
+        from psilink.files.sheets import load_workbook
+
+        return load_workbook(path, reading)
+    return ARRAY_LOADERS.get(suffix, load_text)(path, reading)
+
+
+def _agreed(reading: Reading, stored: Stored) -> Reading:
+    """What the user says and what the file says, together."""
+    if stored.bits and reading.bits not in (None, stored.bits):
+        raise InputError(f"it holds {stored.bits}-bit states, which contradicts --bits {reading.bits}")
+    if stored.unit and reading.unit not in (None, stored.unit):
+        raise InputError(f"it holds {UNIT_WORDS[stored.unit]}, which contradicts --unit {reading.unit}")
+    return replace(reading, unit=stored.unit or reading.unit, bits=stored.bits or reading.bits)

@@ -1,4 +1,4 @@
-"""Maps in text: tables of numbers as spreadsheets and scripts save them, and OpenSourceRIS hex lines."""
+"""Maps in text: tables of numbers as spreadsheets and scripts save them, lines of digits, and hex patterns."""
 
 import io
 import itertools
@@ -12,33 +12,53 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from psilink.files.containers import Stored
 from psilink.files.dialect import COMMENT, Dialect, Line, counts
+from psilink.files.stored import Stored
 from shared.arrays import States
 from shared.errors import InputError
 from shared.maps.batching import join
-from shared.maps.hex_patterns import HEX_DIGITS, from_hex
+from shared.maps.hex_patterns import HEX_DIGITS, PATTERN, from_hex, in_text
+from shared.maps.interpret import Reading
 from shared.maps.units import Unit
 
-PAGE_CHARACTERS = 1 << 18  # read at once; the first page shows how the file is written
-HEX_LINE = re.compile(r"""["'\s]*(?:[!#]?0x([0-9a-f]*)(?!\w)|([!#]?0x\w+)|(?=\d*[a-f])([0-9a-f]{64})(?!\w))""", re.I)
+PAGE_CHARACTERS = 1 << 18  # read at once
+HEX_START = re.compile(r"""["'\s]*(?:[!#]0x\w*|0x\w{9,}|(?=\d*[a-f])[0-9a-f]{64}(?!\w))""", re.I)
+DIGIT_LINE = re.compile(r"""["'\s]*([0-9]{4,})["'\s,;]*""")  # no state or phase has so many digits
 DEGREE_ROW = re.compile(r"\d ?\N{DEGREE SIGN}\"?(?:[,;\t]|\s+-?\d).*\d ?\N{DEGREE SIGN}")
 SIGNS = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{NO-BREAK SPACE}": " ", "\x1a": None, "\ufeff": None}
 )
 
 
-def load_text(path: Path, shape: tuple[int, int] | None) -> Stored:
-    """One table [rows, columns] or several [N, rows, columns]."""
+def load_text(path: Path, reading: Reading) -> Stored:
     with path.open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "replace") as stream:
-        rest = _pages(stream)
-        head = next(rest, [])
-        pages = itertools.chain([head], rest)
-        if any(HEX_LINE.match(line) for _, line in head):
-            return Stored(join(map(_hex_maps, pages)), Unit.STATE)
-        groups = _Groups(Dialect.of([each for each in head if not COMMENT.match(each[1])]))
-        table = join(groups.rows(pages))
-    return Stored(_as_maps(table, groups, shape), Unit.DEG if any(DEGREE_ROW.search(x) for _, x in head) else None)
+        return read_pages(_pages(stream), reading)
+
+
+def read_pages(rest: Iterator[list[Line]], reading: Reading) -> Stored:
+    """One table [rows, columns] or several [N, rows, columns]. The first page shows how they are written."""
+    head = next(rest, [])
+    pages, head = (
+        itertools.chain([head], rest),
+        [each for each in head if not COMMENT.match(each[1]) or HEX_START.match(each[1])],
+    )
+    numeric = [line for _, line in head if re.search(r"\d", line)]
+    if any(map(HEX_START.match, numeric)) or 2 * sum(bool(in_text(x, PATTERN)) for x in numeric) > len(numeric):
+        return Stored(
+            join(maps for page in pages if len(maps := _hex_maps(page, reading.columns))), Unit.STATE, 1, True
+        )
+    runs = [match[1] for line in numeric if (match := DIGIT_LINE.fullmatch(line))]
+    is_digits = 2 * len(runs) > len(numeric)
+    if is_digits:
+        pages, head = map(_spaced, pages), _spaced(head)
+    groups = _Groups(Dialect.of(head, reading.columns))
+    maps = _as_maps(join(groups.rows(pages)), groups, reading.shape)
+    in_degrees = reading.unit is None and any(DEGREE_ROW.search(line) for line in numeric)
+    return Stored(maps, Unit.STATE if is_digits else Unit.DEG if in_degrees else None, is_stack=True)
+
+
+def _spaced(page: list[Line]) -> list[Line]:
+    return [(number, " ".join(match[1]) if (match := DIGIT_LINE.fullmatch(line)) else line) for number, line in page]
 
 
 def _pages(stream: io.TextIOWrapper) -> Iterator[list[Line]]:
@@ -47,16 +67,20 @@ def _pages(stream: io.TextIOWrapper) -> Iterator[list[Line]]:
         yield [(next(numbers), line) for line in text.translate(SIGNS).splitlines()]
 
 
-def _hex_maps(page: list[Line]) -> States:
+def _hex_maps(page: list[Line], columns: slice | None) -> States:
+    """A line's pattern may stand in any column. After one that starts the line, the rest is a remark."""
     maps = []
     for number, line in page:
-        if match := HEX_LINE.match(line):
-            digits = match[1] or match[3] or ""
-            if len(digits) != HEX_DIGITS:
-                raise InputError(f"line {number}: a pattern has {HEX_DIGITS} hex digits and nothing else")
-            maps.append(from_hex(digits))
-        elif re.search(r"[0-9a-f]{24}", line, re.I) and not COMMENT.match(line):
-            raise InputError(f"line {number} looks like a pattern, but does not start with !0x")
+        text = " ".join(re.split(r"\s*[,;\t|]\s*|\s+", line.strip())[columns]) if columns else line
+        start = HEX_START.match(text)
+        if COMMENT.match(line) and not start:
+            continue
+        found = in_text(start[0] if start else text)
+        if len(found) > 1:
+            raise InputError(f"line {number} holds {len(found)} patterns: choose with --columns")
+        if not found and (start or re.search(r"[0-9a-f]{24}", line, re.I)):
+            raise InputError(f"line {number}: a pattern has {HEX_DIGITS} hex digits and nothing else")
+        maps += map(from_hex, found)
     return np.array(maps, np.uint8)
 
 
@@ -91,6 +115,8 @@ class _Groups:
             self._end_group()
             self._after_title |= values is None
             return None
+        if (last := self._dialect.columns.stop) and len(values) < self._dialect.width:
+            raise InputError(f"line {number} ends before column {last}")
         first_line, width = self._first = self._first or (number, len(values))
         if len(values) != width:
             raise InputError(f"line {number} has {len(values)} values, but line {first_line} has {width}")

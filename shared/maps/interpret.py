@@ -1,6 +1,6 @@
 """From an array as a user holds it to a stack of states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Reading:
     shape: tuple[int, int] | None = None
     order: str | None = None  # of flat maps: row or column
     var: str | None = None  # in a file of several arrays
+    first_state: int = 0  # what the maps call state 0
+    columns: slice | None = None  # of a file's table, counted from 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> M
         _check_finite(values)
     if values.dtype.kind == "c" and reading.unit not in (None, Unit.PHASOR):
         raise InputError(f"complex values are phasors, not unit {reading.unit}")
+    if reading.first_state:
+        if reading.unit not in (None, Unit.STATE) or values.dtype.kind == "c":
+            raise InputError("--first-state is for states, not for phases")
+        values, reading = _counted_from_zero(values, reading.first_state), replace(reading, unit=Unit.STATE)
     unit = infer_unit(values, reading.bits) if reading.unit is None else choose(Unit, reading.unit)
     if unit == Unit.STATE:
         if reading.bits is None and extent(values)[1] > 1:
@@ -73,6 +79,12 @@ def interpret(values: NDArray[Any], reading: Reading, matlab: bool = False) -> M
         surface = Surface(rows, cols, reading.bits or grid_bits(values, unit))
         states = (surface.nearest_states(to_radians(batch, unit)) for batch in batches(values))
     return Maps(join(states), surface, unit, layout)
+
+
+def _counted_from_zero(values: NDArray[Any], first_state: int) -> NDArray[Any]:
+    if (least := extent(values)[0]) < first_state:
+        raise InputError(f"the maps hold {least:g}, which is below --first-state {first_state}")
+    return join(batch - np.float32(first_state) for batch in batches(values))
 
 
 def _check_finite(values: NDArray[Any]) -> None:

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from shared.choices import choose
 from shared.errors import InputError
 from shared.maps.batching import batches
-from shared.surface import MAX_ELEMENTS, Surface
+from shared.surface import Surface
+
+# The axes that hold maps, rows and columns, from the most usual on.
+AXIS_ORDERS = (0, 1, 2), (2, 0, 1), (1, 0, 2), (0, 2, 1), (2, 1, 0), (1, 2, 0)
 
 
 class Order(StrEnum):
@@ -33,58 +36,37 @@ def to_stack(
     values: NDArray[Any], shape: tuple[int, int] | None, order: str | None, matlab: bool
 ) -> tuple[NDArray[Any], str]:
     """The stack, and a few words on how it was found if that is not plain. MATLAB counts maps last."""
-    stored = values.shape
     elements = Surface(*shape, 1).elements if shape else None
-    if matlab and values.ndim == 3:
-        values = np.moveaxis(values, 2, 0)
-    how = "flat"
-    if values.ndim in (2, 3) and values.shape[-2:] != shape and _is_diagonal(values, elements):
-        values, how = np.diagonal(values, axis1=-2, axis2=-1), "diagonal"
+    usual = np.moveaxis(values, 2, 0) if matlab and values.ndim == 3 else values
+    if usual.ndim in (2, 3) and usual.shape[-2:] != shape and _is_diagonal(usual, elements):
         if not shape:
             raise InputError("a diagonal reflection matrix needs --shape")
-    elif values.ndim in (2, 3) and shape in (None, values.shape[-2:]):
-        return values.reshape(-1, *values.shape[-2:]), ""
-    elif matlab and values.ndim == 2 and len(values) == elements:
-        values = values.T
+        return _unflattened(np.diagonal(usual, axis1=-2, axis2=-1), shape, order, matlab, "diagonal")
+    if usual.ndim in (2, 3) and shape in (None, usual.shape[-2:]):
+        return usual.reshape(-1, *usual.shape[-2:]), ""
     if shape is None:
         hint = ", or give --shape for flat maps" if values.ndim == 1 else ""
-        raise InputError(f"wrong shape {stored}: give one map [H, W] or a stack [N, H, W]{hint}")
-    flat = values.squeeze()
-    if flat.ndim not in (1, 2) or flat.shape[-1] != elements:
-        raise InputError(f"wrong shape {stored} for maps of {shape[0]}x{shape[1]}")
+        raise InputError(f"wrong shape {values.shape}: give one map [H, W] or a stack [N, H, W]{hint}")
+    for axes in AXIS_ORDERS if values.ndim == 3 else ():
+        if (stack := values.transpose(axes)).shape[1:] == shape:
+            return stack, f"stored as [{', '.join('NHW'[axes.index(axis)] for axis in range(3))}]"
+    flat, elements = values.squeeze(), math.prod(shape)
+    if flat.ndim in (2, 3) and elements in (flat.shape[0], flat.shape[-1]):
+        is_first = flat.shape[0] == elements and (flat.shape[-1] != elements or (matlab and flat.ndim == 2))
+        return _unflattened(np.moveaxis(flat, 0, -1) if is_first else flat, shape, order, matlab, "flat")
+    if flat.ndim == 1 and len(flat) % elements == 0:
+        return _unflattened(flat, shape, order, matlab, "flat")
+    raise InputError(f"wrong shape {values.shape} for maps of {shape[0]}x{shape[1]}")
+
+
+def _unflattened(
+    flat: NDArray[Any], shape: tuple[int, int], order: str | None, matlab: bool, how: str
+) -> tuple[NDArray[Any], str]:
     if matlab and order is None and min(shape) > 1:
         raise InputError("MATLAB users flatten maps both ways: give --order column (as A(:) does) or --order row")
     if choose(Order, order or Order.ROW) == Order.ROW:
         return flat.reshape(-1, *shape), f"{how}, row by row"
     return flat.reshape(-1, *shape[::-1]).swapaxes(1, 2), f"{how}, column by column"
-
-
-def check_is_one_map(values: NDArray[Any], only_tables: bool, matlab: bool) -> None:
-    """Refuse a long, thin table that could as well be square maps, flattened or one below another.
-
-    With `only_tables`, the file's format makes a table of anything, so less is needed to raise doubt.
-    """
-    if values.ndim != 2 or not values.size:
-        return
-    rows, cols = values.shape
-    if values.size > MAX_ELEMENTS and rows != cols:
-        raise InputError(f"a table of {rows}x{cols} is too large for one map: if it holds several, give --shape")
-    flat_side = _flat_side(rows, cols, only_tables)
-    if matlab or cols == 1:  # where a flat map may be a column
-        flat_side = flat_side or _flat_side(cols, rows, only_tables)
-    is_stacked = only_tables and cols >= 8 and rows > 2 * cols and rows % cols == 0
-    if side := flat_side or cols * is_stacked:
-        raise InputError(f"it could be one map or square ones: give --shape {rows}x{cols} or --shape {side}x{side}")
-
-
-def _flat_side(count: int, length: int, only_tables: bool) -> int:
-    """The side of the squares that `count` lines of this length may well be; or 0."""
-    side = math.isqrt(length)
-    if only_tables:
-        plausible = (count == 1 and side >= 3) or (length > 2 * count and side >= 8) or (count > 4 * length >= 64)
-    else:
-        plausible = length > 2 * count > 2 and side >= 16
-    return side if plausible and side * side == length else 0
 
 
 def _is_diagonal(values: NDArray[Any], elements: int | None) -> bool:

@@ -102,7 +102,11 @@ def _unit_of_whole_numbers(values: NDArray[Any], low: float, high: float, bits: 
         raise InputError(f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit")
     raise InputError(
         f"a {bits}-bit surface has states 0 to {2**bits - 1}, but the maps hold {low:g} to {high:g}: "
-        "check --bits, or give --unit"
+        + (
+            "give --first-state 1 if they count from 1"
+            if low >= 1 and high == 2**bits
+            else "check --bits, or give --unit"
+        )
     )
 
 

@@ -17,7 +17,7 @@ from shared.arrays import Complexes, States
 from shared.errors import InputError
 from shared.maps import scenarios
 from shared.maps.batching import batch_counts, batch_size, batches
-from shared.maps.interpret import Maps
+from shared.maps.interpret import Maps, Reading
 from shared.randomness import Purpose, rng_for
 from shared.surface import Surface
 
@@ -124,7 +124,7 @@ class StoredMaps(MapSet):
 
 def _read_channels(path: Path, states: States) -> Complexes:
     with reading_file(path):
-        h = load_npy(path).values
+        h = load_npy(path, Reading()).values
     if h.dtype.kind != "c" or h.size != states.size or h.shape[-2:] != states.shape[1:]:
         raise InputError(f"{path} must hold complex channels {states.shape}, not {h.dtype} {h.shape}")
     h = h.reshape(states.shape)
