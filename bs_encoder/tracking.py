@@ -26,6 +26,7 @@ NOISE_LIMIT, NOISE_SLACK = 0.7, 0.15  # maps in a row that differ by more of the
 # Tracking has to earn its keep, counted in full frames. It may be so far behind, and gets back a share of each.
 MAX_ARREARS, MAX_SAVINGS, FORGIVEN_SHARE = 8.0, 12.0, 0.015
 FIRST_PAUSE_MAPS, LONGEST_PAUSE_MAPS = 30, 480  # after a track that could not keep the target
+LASTING_TRACK_MAPS = 120
 TRIAL_MAPS = 3  # while it is behind, the sender's filter must foresee so many maps before a track starts
 TRIAL_LIMIT = 2.0  # of the target
 BORROWED_MAPS, BORROWED_SYMBOLS, REPAYMENT_MAPS = 25, 200, 80  # at a set length
@@ -115,10 +116,11 @@ class TrackedStream:
             self._held.hear(heard.states)
 
     def _pause(self) -> None:
-        """The pause doubles while tracks go on failing soon after they start."""
-        is_repeat = self.step - self._began_at < 4 * FIRST_PAUSE_MAPS
-        self._pause_maps = min(max(2 * self._pause_maps * is_repeat, FIRST_PAUSE_MAPS), LONGEST_PAUSE_MAPS)
+        """A fresh start often mends a track. The pause begins, and doubles, if tracks go on failing soon after one."""
+        if self.step - self._began_at > LASTING_TRACK_MAPS:
+            self._pause_maps = 0
         self._paused_until = self.step + self._pause_maps
+        self._pause_maps = min(max(2 * self._pause_maps, FIRST_PAUSE_MAPS), LONGEST_PAUSE_MAPS)
 
     def _start(self) -> Plan | None:
         """The first frame of a track, if the last maps make one that is worth trying."""
