@@ -28,20 +28,21 @@ class CodecCandidate:
     seed: int
     first_index: int
     check_due: Callable[[], None]  # raises if the work is no longer wanted
+    escape_symbols: int = 0  # of each length, so many go to naming the codec
     _latents: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by index and length
 
     def latents(self, indices: Integers, symbols: int) -> list[Floats]:
         """As `EncodedBatch.latents`. What was checked is what is sent."""
         if new := [index for index in indices.tolist() if (index, symbols) not in self._latents]:
-            made = self.batch.latents(np.array(new), symbols)
+            made = self.batch.latents(np.array(new), symbols - self.escape_symbols)
             self._latents.update(((index, symbols), latent) for index, latent in zip(new, made, strict=True))
         return [self._latents[index, symbols] for index in indices.tolist()]
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """Maps [n] at R lengths -> [n, R]; -inf at a length that the codec cannot send."""
         self.check_due()
-        able = self.codec.lengths(self.settings.surface)
-        return np.where([each in able for each in lengths], self.batch.expected_gains(indices, lengths), -np.inf)
+        able, own = self.codec.lengths(self.settings.surface), [each - self.escape_symbols for each in lengths]
+        return np.where([each in able for each in own], self.batch.expected_gains(indices, own), -np.inf)
 
     def min_confidence(self, symbols: int) -> float:
         """The longest frame is applied as decoded, since there is nothing better to send in its place."""

@@ -3,14 +3,16 @@
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from bs_encoder.resend import Attempt, ResendPolicy
 from shared.link.feedback import Feedback
 from shared.link.frames import Answer, Frame
 from shared.link.interface import Link
-from shared.link.outcomes import Outcome
+from shared.link.outcomes import NotApplied, Outcome
 
 MAX_LATE = 12
+HOLD_CHECK_S = 0.05
 LATE_PAUSE_S = 0.002  # doubles with each further try, up to half a second
 
 
@@ -22,6 +24,18 @@ class FrameSender:
         self._link, self._policy, self._check_due = link, policy, check_due
         self._waiting: deque[Attempt] = deque()  # the first of them are in flight
         self._in_flight, self._holding_back = 0, False
+        self._held_until_s = 0.0  # on `time.perf_counter`
+
+    def hold(self, dwell_s: float) -> None:
+        """No frame leaves for so long from now."""
+        self._held_until_s = time.perf_counter() + dwell_s if dwell_s else 0.0
+
+    def wait_out_hold(self) -> None:
+        """Unless the request is no longer due."""
+        with suppress(NotApplied):
+            while self._held_until_s and (left_s := self._held_until_s - time.perf_counter()) > 0:
+                self._check_due()
+                time.sleep(min(left_s, HOLD_CHECK_S))
 
     def queue(self, attempts: Sequence[Attempt]) -> None:
         self._link.expect([attempt.transmission for attempt in attempts])
@@ -40,6 +54,7 @@ class FrameSender:
     def next_answer(self) -> tuple[Attempt, Answer, int]:
         """The oldest attempt, its answer, and how often the IRS found it late."""
         late = 0
+        self.wait_out_hold()
         while True:
             self._fill_window()
             answer = self._link.answer()

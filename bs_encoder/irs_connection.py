@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import grpc
 
+from shared.boards.board import Board
 from shared.link.frames import Answer, Frame, StreamSettings
 from shared.link.outcomes import NotApplied, Outcome
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
@@ -61,10 +62,20 @@ class IrsConnection:
         threading.Thread(target=self._keep_connected, daemon=True).start()
         return self
 
+    @property
+    def board(self) -> Board | None:
+        return self.surface.board if self.surface else None
+
+    def wait_for_first_answer(self) -> None:
+        """A node that has just started does not yet know the surface."""
+        if self.physical is None:
+            with suppress(NotApplied):
+                self._wait_for_stream()
+
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
         if self._prepared.get(codec_id) == (settings, longest):
             return
-        message = settings_message(codec_id, settings)
+        message = settings_message(codec_id, settings, self.board)
         with suppress(NotApplied, grpc.RpcError, ValueError):  # the stream's first frame will meet the same fault
             self._wait_for_stream()
             self._stub.Prepare(
@@ -107,7 +118,7 @@ class IrsConnection:
             self._channel.close()
 
     def _write(self, stream: Stream, frame: Frame, follows: bool, expiry_s: float) -> None:
-        message = frame_message(frame, self._session, next(self._sequence), follows)
+        message = frame_message(frame, self._session, next(self._sequence), follows, self.board)
         if expiry_s < math.inf:
             message.expiry_s = expiry_s + max(self._clock_offsets_s.copy())
         stream.put(message)
@@ -179,7 +190,8 @@ class IrsConnection:
         if lacking := [f"{label} ({key})" for key, label in self._models.items() if key not in status.models]:
             problem = f"the IRS at {self.target} does not hold the model {', '.join(lacking)}"
             return self._publish(None, f"{problem}: give both nodes the same release and --model", Outcome.WRONG_MODEL)
-        self.surface = Surface(status.rows, status.cols, status.bits) if status.bits else None
+        ideal = Surface(status.rows, status.cols, status.bits) if status.bits else None
+        self.surface = Board.from_json(status.board) if status.board else ideal
         self.physical, not_ready = status.physical, self._take_pulse()
         while len(self._clock_offsets_s) > 1:  # those of another process's clock
             self._clock_offsets_s.popleft()

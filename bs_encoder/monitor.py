@@ -99,5 +99,5 @@ class Monitor:
         now_s, number = time.time(), record.history[-1].number + 1 if record.history else 1
         means = 1e3 * delivery.times.total_s / applied, symbols / applied
         record.history.append(Sample(number, now_s, delivery.gain_loss_db, max(losses_db), *means))
-        pair = delivery.requested[-1].copy(), delivery.states[-1].copy()
+        pair = delivery.surface.states_of(delivery.requested[-1]).copy(), delivery.states[-1].copy()
         record.last = LastMap(now_s, delivery.surface, *pair, delivery.receipts[-1], losses_db[-1])

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from bs_encoder.resend import Attempt, ResendPolicy
 from bs_encoder.tracking import TrackedStream
 from psi_codecs.base import EncoderSession
 from shared import scores
-from shared.arrays import Integers, States
-from shared.delivery import Delivery, Receipt, StageTimes
+from shared.arrays import Integers, Requested, States
+from shared.delivery import Delivery, Receipt, StageTimes, Write
 from shared.link.feedback import Feedback
 from shared.link.frames import Answer, StreamSettings
 from shared.link.interface import IrsPort, Transmission
@@ -38,7 +39,7 @@ BATCH_GROWTH = 32  # the first map leaves at once, and later ones are encoded in
 
 @dataclass(frozen=True)
 class Request:
-    states: States  # [N, H, W]
+    requested: Requested  # [N, H, W]
     surface: Surface
     options: SendOptions
     menu: Menu
@@ -51,6 +52,15 @@ class Request:
             raise NotApplied(Outcome.NOT_SENT, "the client has gone")
         if time.perf_counter() > self.expiry_s:
             raise NotApplied(Outcome.EXPIRED, f"the map passed its greatest age of {self.options.max_age_ms:g} ms")
+
+
+class Landing(NamedTuple):
+    """A map's last attempt, and what came of it."""
+
+    attempt: Attempt
+    answer: Answer  # with its states on the carrier
+    states: States  # [H, W]: what the surface holds
+    receipt: Receipt
 
 
 class SurfaceMemory:
@@ -70,11 +80,10 @@ class SurfaceMemory:
     def take_up(self, request: Request) -> dict[str, EncoderSession]:
         """Returns the encoders, by codec id."""
         options = request.options
-        if request.surface != self._surface:
-            self._surface, self._sessions = request.surface, {}
-        if (
-            stream := (request.surface, options.stream, options.track, options.digital, options.lead_maps)
-        ) != self._stream:
+        if request.menu.carrier != self._surface:
+            self._surface, self._sessions = request.menu.carrier, {}
+        stream = self._surface, options.stream, options.track, options.digital, options.lead_maps
+        if stream != self._stream:
             self._stream, self.tracked, self.clock = stream, None, VirtualClock(request.surface, options.lead_maps)
             self._sessions = {} if options.track and options.digital else self._sessions
         for codec in request.menu.codecs:
@@ -94,23 +103,26 @@ class Pipeline:
         self._sessions, self._clock = memory.take_up(request), memory.clock
         feedback = options.feedback if options.resends or request.menu.tracker else Feedback.NONE
         asked = options.link, options.objective, options.target_loss_db, feedback
-        self._settings = StreamSettings(request.surface, request.menu.lengths[0], *asked, None, options.common_phase)
+        self._carrier, self._states = request.menu.carrier, request.menu.carrier.carried(request.requested)
+        self._settings = StreamSettings(self._carrier, request.menu.lengths[0], *asked, None, options.common_phase)
         self._seed = secrets.randbits(64) if options.seed is None else options.seed
-        self._surface_moved = False
+        self._surface_moved, self._writes = False, list[Write]()
         self._link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
         self._policy = ResendPolicy(None if options.digital else options.target_loss_db)
         self._sender = FrameSender(self._link, self._policy, self._check_due)
 
     def run(self) -> Delivery:
         """Up to the first map that fails, or until the request is no longer due."""
-        requested = self._request.states
-        applied, receipts, failure = np.empty_like(requested), list[Receipt](), None
+        requested = self._request.requested
+        applied, receipts, failure = np.empty(requested.shape, np.uint8), list[Receipt](), None
         with self._times.measuring("total_s"):
             try:
                 self._open_stream()
                 for index, (states, receipt) in enumerate(self._landings()):
                     applied[index] = self._clock.tick(states)
                     receipts.append(receipt)
+                    self._sender.hold(self._request.options.dwell_ms / 1e3)
+                self._sender.wait_out_hold()
             except NotApplied as error:
                 failure = error
             finally:
@@ -119,7 +131,7 @@ class Pipeline:
             failure.surface_moved = self._surface_moved
         count = len(receipts)
         delivered = requested[:count], applied[:count], receipts, self._times, failure
-        return Delivery(self._request.surface, *delivered, self._settings.common_phase)
+        return Delivery(self._request.surface, *delivered, self._settings.common_phase, self._writes)
 
     def _landings(self) -> Iterator[tuple[States, Receipt]]:
         """For each map, what its last frame left on the surface [H, W], and what it cost."""
@@ -127,30 +139,28 @@ class Pipeline:
             candidates = self.read(start, stop)
             self._sender.queue(self.encode(candidates, np.arange(stop - start)))
             for index in range(stop - start):
-                _, answer, receipt = self._land(partial(self._encode_again, candidates, index))
-                assert answer.states is not None
-                yield answer.states, receipt
+                landing = self._land(partial(self._encode_again, candidates, index))
+                yield landing.states, landing.receipt
 
     def first_attempts(self) -> list[Attempt]:
         """Steps 1 to 3 for all of the request's maps, with nothing sent."""
-        count = len(self._request.states)
+        count = len(self._states)
         return self.encode(self.read(0, count), np.arange(count))
 
     def _open_stream(self) -> None:
         for codec in self._request.menu.codecs:
-            able, lengths = codec.lengths(self._request.surface), self._request.menu.lengths
+            able, lengths = codec.lengths(self._carrier), self._request.menu.lengths
             self._link.prepare(codec.id, self._settings.at(max(able[0], lengths[0])), min(able[-1], lengths[-1]))
 
     def read(self, start: int, stop: int, settings: StreamSettings | None = None) -> list[CodecCandidate]:
         """Step 1: each codec on the menu reads a batch of the request's maps."""
-        states, first_index = self._request.states[start:stop], self._request.first_index
+        states, first_index = self._states[start:stop], self._request.first_index
         settings = settings or self._settings
         with self._times.measuring("encode_s"):
             batches = [(codec, self._sessions[codec.id].read(states, settings)) for codec in self._request.menu.codecs]
-        return [
-            CodecCandidate(*each, states, settings, self._seed, first_index + start, self._check_due)
-            for each in batches
-        ]
+        shared = states, settings, self._seed, first_index + start, self._check_due
+        escape_symbols = self._request.menu.escape_symbols
+        return [CodecCandidate(codec, batch, *shared, codec.is_rare * escape_symbols) for codec, batch in batches]
 
     def choose(self, candidates: list[CodecCandidate], indices: Integers, at_least: int) -> Choices:
         """Step 2: a codec and a length for some of the batch's maps."""
@@ -172,8 +182,9 @@ class Pipeline:
         with self._times.measuring("encode_s"):
             choices = self.choose(candidates, indices, at_least)
             for codec, length, alike in groups(choices.codec, choices.length):
-                chosen, settings = candidates[codec], self._settings.at(length)
-                latents, confidence = chosen.latents(indices[alike], length), chosen.min_confidence(length)
+                chosen = candidates[codec]
+                settings = self._settings.at(length - chosen.escape_symbols)
+                latents, confidence = chosen.latents(indices[alike], length), chosen.min_confidence(settings.symbols)
                 for index, latent, gain in zip(indices[alike].tolist(), latents, choices.gain[alike], strict=True):
                     sent = Transmission(
                         chosen.codec.id,
@@ -189,11 +200,11 @@ class Pipeline:
                         chosen.states[index],
                         sent,
                         -scores.decibels(gain),
-                        self._request.menu.choice_symbols,
+                        self._request.menu.choice_symbols + chosen.escape_symbols,
                     )
         return [attempts[index] for index in indices.tolist()]
 
-    def _land(self, again: Callable[[Attempt, Answer, int], Attempt]) -> tuple[Attempt, Answer, Receipt]:
+    def _land(self, again: Callable[[Attempt, Answer, int], Attempt]) -> Landing:
         """Step 4: transmit the next map, and hear what became of it.
 
         If it failed, `again` makes another attempt from the last, what was heard of it, and the least length.
@@ -202,22 +213,25 @@ class Pipeline:
         while True:
             attempt, answer, late = self._sender.next_answer()
             self._surface_moved |= answer.in_doubt or answer.outcome in (Outcome.APPLIED, Outcome.SURFACE_FAULT)
-            if answer.states is None:
+            sent, held = attempt.transmission, answer.states
+            length = len(sent.symbols)
+            symbols += (cost := answer.copies * (length + attempt.choice_symbols))
+            if self._request.options.record_writes:
+                self._writes.append(
+                    Write(sent.map_index, sent.attempt, answer.time_s or time.time(), answer.outcome, cost, held)
+                )
+            if held is None:
                 raise NotApplied(answer.outcome, answer.detail)
-            length = len(attempt.transmission.symbols)
-            symbols += answer.copies * (length + attempt.choice_symbols)
+            answer = answer._replace(states=(carried := self._carrier.carried(held)))
             frames, late_frames = frames + answer.copies * bool(length), late_frames + late
             # The testbed always returns the states, for scoring. Only what is heard may change what is sent.
             heard = answer.heard_with(self._settings.feedback) if self._request.options.resends else None
             if heard and not attempt.codec.tracks:
                 self._sessions[attempt.codec.id].hear(heard)
             if not (heard and (at_least := self._policy.next_length(attempt, heard))):
-                missed = self._policy.missed_target(attempt, heard, answer.states)
-                return (
-                    attempt,
-                    answer,
-                    Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome),
-                )
+                missed = self._policy.missed_target(attempt, heard, carried)
+                receipt = Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome)
+                return Landing(attempt, answer, held, receipt)
             self._sender.queue_first(again(attempt, heard, at_least))
 
     def _encode_again(
@@ -227,7 +241,7 @@ class Pipeline:
 
     def _batches(self) -> Iterator[tuple[int, int]]:
         growth = 0 if any(codec.keeps_state for codec in self._request.menu.codecs) else BATCH_GROWTH
-        start, count = 0, len(self._request.states)
+        start, count = 0, len(self._states)
         while start < count:
             stop = min(start + min(max(growth * start, 1), batch_size(self._request.surface.elements)), count)
             yield start, stop

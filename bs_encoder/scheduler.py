@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
+import numpy as np
+
 from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.menu import menu_for
 from bs_encoder.monitor import Monitor
@@ -13,12 +15,13 @@ from bs_encoder.pipeline import Request, SurfaceMemory
 from bs_encoder.tracked_pipeline import pipeline_for
 from bs_encoder.turns import SharedPort, Turns
 from psi_codecs.registry import Codecs
-from shared.arrays import States
+from shared.arrays import Requested
+from shared.boards.board import Board
 from shared.delivery import Delivery, StageTimes
 from shared.errors import InputError
 from shared.link.outcomes import NotApplied, Outcome, Overloaded
 from shared.options import SendOptions
-from shared.surface import Surface
+from shared.surface import Surface, are_states
 
 MAX_REQUESTS_PER_SURFACE = 12  # bulk ones: one being sent, and the others waiting
 WAITING_CHECK_S = 0.01  # how often a waiting request looks whether it is still wanted
@@ -27,16 +30,29 @@ WAITING_CHECK_S = 0.01  # how often a waiting request looks whether it is still 
 class Route:
     """One named IRS. Each has its own queues, so a slow one delays no other."""
 
-    def __init__(self, name: str, connection: IrsConnection) -> None:
+    def __init__(self, name: str, connection: IrsConnection, board: Board | None) -> None:
+        """`board` stands in where the IRS has no board file."""
+        self._board = board
         self.name, self.connection, self.turns, self.memory = name, connection, Turns(connection), SurfaceMemory()
         self.bulk_lane, self.live_lane = threading.Lock(), threading.Lock()
         self.places = threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
         self.newest_live: Request | None = None
 
+    @property
+    def surface(self) -> Surface | None:
+        """The one that it takes maps for, unless it takes any."""
+        return self.connection.board or self._board or self.connection.surface
+
+    def board(self) -> Board | None:
+        self.connection.wait_for_first_answer()
+        return self.connection.board or self._board
+
 
 class Scheduler:
-    def __init__(self, codecs: Codecs, connections: Mapping[str, IrsConnection], monitor: Monitor) -> None:
-        self.routes = {name: Route(name, each) for name, each in connections.items()}
+    def __init__(
+        self, codecs: Codecs, connections: Mapping[str, IrsConnection], monitor: Monitor, board: Board | None = None
+    ) -> None:
+        self.routes = {name: Route(name, each, board) for name, each in connections.items()}
         self._codecs, self._monitor = codecs, monitor
 
     def route(self, name: str | None) -> Route:
@@ -47,17 +63,18 @@ class Scheduler:
             raise InputError(f"{problem}: this base station has {', '.join(self.routes)}")
         return self.routes[name]
 
-    def accept(self, states: States, surface: Surface, options: SendOptions, first_index: int) -> Request:
+    def accept(self, requested: Requested, surface: Surface, options: SendOptions, first_index: int) -> Request:
         """Check a request as it arrives. From now on, if it is live, it is its surface's newest."""
         arrival_s, route = time.perf_counter(), self.route(options.irs)
-        if route.connection.surface not in (None, surface):
-            raise InputError(f"the surface {route.name} is {route.connection.surface}, and these maps are {surface}")
+        if route.surface and not route.surface.can_take(surface):
+            raise InputError(f"the surface {route.name} is {route.surface}, and these maps are {surface}")
         if options.virtual_only and route.connection.physical is not False:
             raise InputError(f"the surface {route.name} may be real hardware, and the request is virtual_only")
-        if options.live and len(states) > 1:
+        if options.live and len(requested) > 1:
             raise InputError("a live request holds one map")
         expiry_s = arrival_s + options.max_age_ms / 1e3 if options.live else math.inf
-        request = Request(states, surface, options, menu_for(self._codecs, surface, options), first_index, expiry_s)
+        menu = menu_for(self._codecs, surface, options, are_states(requested))
+        request = Request(requested, surface, options, menu, first_index, expiry_s)
         if options.live:
             route.newest_live = request
         return request
@@ -88,8 +105,9 @@ class Scheduler:
                     request, route.memory, SharedPort(route.turns, goes_ahead), is_wanted
                 ).run()
             except NotApplied as failure:
-                delivery = Delivery(request.surface, request.states[:0], request.states[:0], [], StageTimes(), failure)
-            self._monitor.record(route.name, delivery, len(request.states))
+                nothing = np.zeros((0, *request.surface.shape), np.uint8)
+                delivery = Delivery(request.surface, nothing, nothing, [], StageTimes(), failure)
+            self._monitor.record(route.name, delivery, len(request.requested))
         return delivery
 
 

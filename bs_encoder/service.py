@@ -12,6 +12,7 @@ from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Scheduler
 from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
+from shared.boards.board import Board
 from shared.serving.node import Node, log
 from shared.serving.rpc import base_station_pb2, base_station_pb2_grpc
 from shared.serving.tls import Listening
@@ -20,7 +21,7 @@ MAX_STREAMS = 512
 LIVE_REQUESTS_PER_SURFACE = 8  # all but two of them are on their way out
 
 
-def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) -> None:
+def serve(codecs: Codecs, irs_targets: Mapping[str, str], board: Board | None, listening: Listening) -> None:
     """Run a base-station node until SIGTERM or Ctrl-C."""
     service_name = base_station_pb2.DESCRIPTOR.services_by_name["BaseStation"].full_name
     node = Node(
@@ -47,7 +48,7 @@ def serve(codecs: Codecs, irs_targets: Mapping[str, str], listening: Listening) 
                 if codec.auto_objectives or codec.tracks:
                     codec.warm_up()
         monitor = Monitor(node.metrics)
-        scheduler = Scheduler(codecs, connections, monitor)
+        scheduler = Scheduler(codecs, connections, monitor, board)
         base_station_pb2_grpc.add_BaseStationServicer_to_server(BaseStationService(scheduler, node), node.grpc_server)
         node.run(
             http_app(scheduler, monitor),

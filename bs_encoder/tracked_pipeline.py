@@ -38,19 +38,18 @@ class TrackedPipeline(Pipeline):
             memory.tracked = TrackedStream(request.menu.tracker, settings), deque()
         (self._stream, unheard), memory.tracked = memory.tracked, None  # a request that fails ends the stream
         self._link.prepare(request.menu.tracker.id, self._settings.at(1), 1)
-        for index, states in enumerate(request.states):
+        for index, states in enumerate(self._states):
             with self._times.measuring("encode_s"):
                 plan = self._stream.plan(states)
             self._sender.queue([self._attempt(index, plan, 1)])
-            attempt, answer, receipt = self._land(partial(self._again, index))
+            attempt, answer, held, receipt = self._land(partial(self._again, index))
             self._stream.note(attempt, receipt.symbols)
             unheard.append((attempt, answer.heard_with(options.feedback)))
             if len(unheard) >= 2 * options.lead_maps:  # feedback takes the delay there and back
                 earlier, heard = unheard.popleft()
                 if heard:
                     self._stream.hear(earlier, heard)
-            assert answer.states is not None
-            yield answer.states, receipt
+            yield held, receipt
         if self._clock is memory.clock:  # else a live map has taken the surface meanwhile
             memory.tracked = self._stream, unheard
 
@@ -92,4 +91,4 @@ class TrackedPipeline(Pipeline):
                 choice_symbols(request.menu.options + 1, settings.link) - choice_symbols(FRAME_OPTIONS, settings.link),
                 0,
             )
-        return Attempt(stream.codec, request.states[index], sent, plan.expected_loss_db, cost)
+        return Attempt(stream.codec, self._states[index], sent, plan.expected_loss_db, cost)

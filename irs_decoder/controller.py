@@ -16,6 +16,7 @@ from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec
 from psi_codecs.registry import Codecs
 from shared.arrays import States
+from shared.boards.board import Board
 from shared.errors import InputError
 from shared.link.feedback import Feedback
 from shared.link.frames import Answer, Frame, StreamSettings
@@ -34,8 +35,23 @@ class Place(NamedTuple):
     expiry_s: float = math.inf  # on `time.perf_counter`: after this, its map is too old to apply
 
 
+def fixed_surface(driver: SurfaceDriver, board: Board | None) -> Surface | None:
+    """The one surface that an IRS takes frames for, unless it takes any."""
+    if board and driver.surface and not driver.surface.can_take(board):
+        raise InputError(f"the driver is for a {driver.surface} surface, and the file describes a {board}")
+    return board or driver.surface
+
+
 class Controller:
-    def __init__(self, codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, deadline_s: float = math.inf) -> None:
+    def __init__(
+        self,
+        codecs: Codecs,
+        runtime: Runtime,
+        driver: SurfaceDriver,
+        deadline_s: float = math.inf,
+        board: Board | None = None,
+    ) -> None:
+        self.board, self.surface = board, fixed_surface(driver, board)
         self._codecs, self._runtime, self._driver, self._deadline_s = codecs, runtime, driver, deadline_s
         self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SENDERS)  # each sender's last sequence applied
         self._session: DecoderSession | None = None
@@ -61,7 +77,7 @@ class Controller:
             return Answer(error.outcome, str(error))
         except InputError as error:
             return Answer(Outcome.MALFORMED, str(error))
-        return answer._replace(decode_s=time.perf_counter() - arrival_s)
+        return answer._replace(decode_s=time.perf_counter() - arrival_s, time_s=time.time())
 
     def _apply(self, frame: Frame, place: Place, arrival_s: float, is_wanted: Callable[[], bool]) -> Answer:
         self._check_order(place)
@@ -90,17 +106,19 @@ class Controller:
             return Answer(Outcome.NOT_SENT, "the base station has gone")
         if decoded.confidence < frame.min_confidence and not frame.lost:
             return Answer(Outcome.UNSURE, states=self._held_map(surface))
+        states = surface.driven(decoded.states)
         try:
-            self._driver.apply(decoded.states)
+            self._driver.apply(states)
         except OSError as error:
             return Answer(Outcome.SURFACE_FAULT, str(error))
         self._session.accept(codec, frame, decoded)
-        self._held = surface, decoded.states
-        return Answer(outcome, states=decoded.states)
+        self._held = surface.board or surface, states
+        return Answer(outcome, states=states)
 
     def _held_map(self, surface: Surface) -> States:
         """A surface that has taken no map of this shape counts as all in state 0."""
-        return self._held[1] if self._held and self._held[0] == surface else np.zeros(surface.shape, np.uint8)
+        real = surface.board or surface
+        return self._held[1] if self._held and self._held[0] == real else np.zeros(real.shape, np.uint8)
 
     def _check_order(self, place: Place) -> None:
         sequence, newest = place.sequence, self._newest.get(place.sender, -1)
@@ -113,8 +131,8 @@ class Controller:
 
     def _codec_for(self, codec_id: str, settings: StreamSettings, is_tracked: bool = False) -> Codec:
         codec, surface = self._codecs.by_id.get(codec_id), settings.surface
-        if self._driver.surface not in (None, surface):
-            problem = f"the surface is {self._driver.surface}, and the frame is for {surface}"
+        if self.surface and not self.surface.can_take(surface.board or surface):
+            problem = f"the surface is {self.surface}, and the frame is for {surface}"
             raise NotApplied(Outcome.WRONG_SURFACE, problem)
         if codec is None:
             raise NotApplied(Outcome.WRONG_MODEL, f"this IRS does not hold model {codec_id[:32]!r}")

@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import asdict
 
 import grpc
 from google.protobuf.json_format import MessageToDict
@@ -13,19 +12,21 @@ from prometheus_client import Counter, Gauge, Histogram
 from starlette.applications import Starlette
 
 from irs_decoder.budgets import Budgets
-from irs_decoder.controller import Controller, Place
+from irs_decoder.controller import Controller, Place, fixed_surface
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.drivers.timed import TimedDriver
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.memory import MIB, memory_mib, peak_memory_mib
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
+from shared.boards.board import Board
+from shared.boards.carrier import best_carrier
 from shared.errors import InputError
 from shared.link.frames import Answer
 from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
 from shared.serving.node import LATENCY_BUCKETS_S, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
-from shared.serving.rpc.frame_messages import ack_message, read_frame, read_settings
+from shared.serving.rpc.frame_messages import ack_message, read_frame, read_settings, surface_fields
 from shared.serving.tls import Listening
 from shared.surface import Surface
 
@@ -52,7 +53,10 @@ class IrsService(irs_pb2_grpc.IrsServicer):
                 arrival_s = time.perf_counter()
                 place = Place(message.session, message.sequence, message.follows, message.expiry_s or math.inf)
                 try:
-                    answer = self._controller.apply(read_frame(message), place, arrival_s, context.is_active)
+                    frame = read_frame(message, self._controller.board)
+                    answer = self._controller.apply(frame, place, arrival_s, context.is_active)
+                except NotApplied as error:
+                    answer = Answer(error.outcome, str(error))
                 except InputError as error:
                     answer = Answer(Outcome.MALFORMED, str(error))
                 self._record(answer)
@@ -68,7 +72,7 @@ class IrsService(irs_pb2_grpc.IrsServicer):
 
     def Prepare(self, request: irs_pb2.Opening, context: grpc.ServicerContext) -> irs_pb2.Prepared:
         with suppress(InputError, NotApplied):  # the stream's first frame is refused, with the cause
-            settings = read_settings(request.settings, request.shortest)
+            settings = read_settings(request.settings, request.shortest, self._controller.board)
             self._controller.prepare(request.settings.codec_id, settings, request.longest)
         return irs_pb2.Prepared()
 
@@ -108,20 +112,23 @@ def _warm_up(codecs: Codecs, runtime: Runtime, surface: Surface | None) -> None:
         raise InputError(str(error)) from None
 
 
-def serve(codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, budgets: Budgets, listening: Listening) -> None:
+def serve(
+    codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, board: Board | None, budgets: Budgets, listening: Listening
+) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
     node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_STREAMS, MAX_STREAMS)
-    _warm_up(codecs, runtime, driver.surface)
+    surface = fixed_surface(driver, board)
+    _warm_up(codecs, runtime, (board and best_carrier(board)) or surface)
     fixed = irs_pb2.IrsStatus(
         models=codecs.labels_by_id(),
         driver=type(driver).__name__,
         physical=driver.physical,
         latency_budget_ms=budgets.latency_ms,
-        **(asdict(driver.surface) if driver.surface else {}),
+        **surface_fields(surface),
     )
     if type(driver) is not VirtualSurface:  # which cannot hang
         driver = TimedDriver(driver, budgets.driver_ms / 1e3, node.set_problem)
-    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3), runtime, fixed, node)
+    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3, board), runtime, fixed, node)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
 

@@ -61,6 +61,7 @@ class Codec(EncoderSession):
     id: str = ""  # codecs with equal ids decode alike
     usual_surface = Surface(16, 16, 4)
     auto_objectives: ClassVar[frozenset[str]] = frozenset()  # `auto` may choose it for these
+    is_rare: ClassVar[bool] = False  # few maps suit it, so `auto` pays more to name it and no more for the others
     digital: ClassVar[bool] = False  # its symbols are bits, for a reliable link
     keeps_state: ClassVar[bool] = False  # then it reads one map at a time, at a set length
     tracks: ClassVar[bool] = False  # it goes on between the full frames of other codecs, and carries no map alone

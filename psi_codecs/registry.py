@@ -3,14 +3,17 @@
 import hashlib
 import inspect
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec, GraphRuntime
 from psi_codecs.own import OwnCodec
+from psi_codecs.packed.codec import PackedCodec
 from psi_codecs.packets.codec import ChainedPacketCodec, PacketCodec
+from psi_codecs.patterns.codec import pattern_codecs
+from psi_codecs.patterns.kinds import PATTERNS
 from shared.errors import InputError
 from shared.models.catalog import Catalog
 from shared.plugins import load_object
@@ -41,7 +44,7 @@ def codec_class(name: str) -> Any:
 
 def model_class(name: str) -> Any:
     """As `codec_class`, for the `psi_codecs.model.Model` that is trained for the codec."""
-    if not issubclass(kind := codec_class(name), BundledCodec):
+    if name in PATTERNS or not issubclass(kind := codec_class(name), BundledCodec):
         raise InputError(f"{name} has no model to train")
     return kind.model_class()
 
@@ -53,7 +56,7 @@ def _installed_class(name: str) -> Any:
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        known = ", ".join([*BUILT_IN, *PATTERNS, *sorted(installed.names)])
         raise UnknownCodec(f"unknown codec {name!r}: use {known}, or name your own with --codec module:Class")
     return installed[name].load()
 
@@ -72,7 +75,7 @@ class Codecs:
 
     def __init__(self, runtime: GraphRuntime, models: Iterable[Path] = (), names: Iterable[str] = ()) -> None:
         """`models` are folders of bundles, and `names` are further codecs, as for `codec_class`."""
-        catalog, named = Catalog(models), {name: codec_class(name) for name in names}
+        catalog, named = Catalog(models), {name: codec_class(name) for name in names if name not in PATTERNS}
         for name, kind in named.items():
             if not isinstance(kind, type):
                 raise InputError(f"{name} is not a class")
@@ -81,8 +84,9 @@ class Codecs:
         classes = {kind.name: kind for kind in bundled.values()}
         models_held = [(classes.get(x.codec) or _installed_class(x.codec))(x, runtime) for x in catalog.bundles]
         self.own: list[Codec] = [*plain.values(), *(each for each in models_held if each.bundle in catalog.own)]
+        patterns = pattern_codecs(next(each for each in models_held if isinstance(each, PackedCodec)))
         self.by_id: dict[str, Codec] = {
-            each.id: each for each in (*plain.values(), *models_held, PacketCodec(), ChainedPacketCodec())
+            each.id: each for each in (*plain.values(), *models_held, *patterns, PacketCodec(), ChainedPacketCodec())
         }
         self._aliases = {name: each.name for name, each in (bundled | plain).items()}
 
@@ -91,13 +95,18 @@ class Codecs:
 
     def find(self, name: str, surface: Surface) -> list[Codec]:
         """The codec's models for this surface: one, or one for each fixed length."""
+        return self.find_on_any(name, [surface])[1]
+
+    def find_on_any(self, name: str, surfaces: Sequence[Surface]) -> tuple[Surface, list[Codec]]:
+        """The first of these surfaces that the codec fits, and its models for that one."""
         if name == "track":
             raise InputError("track goes on between the frames of other codecs: ask for it with --track")
         analog = [codec for codec in self.by_id.values() if not (codec.digital or codec.tracks)]
         of_name = [codec for codec in analog if codec.name == self._aliases.get(name, name)]
-        if fitting := [codec for codec in of_name if codec.lengths(surface)]:
-            return fitting
-        problem = f"no {name} model fits a {surface} surface" if of_name else f"unknown codec {name!r}"
+        for surface in surfaces:
+            if fitting := [codec for codec in of_name if codec.lengths(surface)]:
+                return surface, fitting
+        problem = f"no {name} model fits a {surfaces[0]} surface" if of_name else f"unknown codec {name!r}"
         raise InputError(
             f"{problem}: the models here are {', '.join(codec.label for codec in analog)}; "
             "another has to be given to both nodes when they start, or to the simulator"

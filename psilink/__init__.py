@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from psilink.client import Client
     from psilink.digital import compress, decompress
+    from psilink.files.boards import read_board
     from psilink.sender import Session
     from psilink.simulator import Simulator
+    from shared.boards.board import Board
     from shared.delivery import Delivery
     from shared.errors import InputError, NodeError
     from shared.link.outcomes import NotApplied
 
 __all__ = [
+    "Board",
     "Client",
     "Delivery",
     "InputError",
@@ -26,6 +29,7 @@ __all__ = [
     "Simulator",
     "compress",
     "decompress",
+    "read_board",
 ]
 
 # Imported on first use, so that the command line starts quickly and an IRS needs no torch.
@@ -35,6 +39,8 @@ _MODULES = {
     "Simulator": "psilink.simulator",
     "compress": "psilink.digital",
     "decompress": "psilink.digital",
+    "read_board": "psilink.files.boards",
+    "Board": "shared.boards.board",
     "Delivery": "shared.delivery",
     "InputError": "shared.errors",
     "NodeError": "shared.errors",

@@ -1,26 +1,28 @@
 """The gRPC client of a base-station node."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import grpc
 
-from psilink.sender import Sender
-from shared.arrays import States
+from psilink.sender import Sender, in_requests
+from shared.arrays import Requested
+from shared.boards.board import Board
 from shared.delivery import Delivery
 from shared.errors import InputError, NodeError
 from shared.link.outcomes import NotApplied, Overloaded
-from shared.maps.batching import batch_size, batches
 from shared.options import SendOptions
 from shared.serving.addresses import DEFAULT_BS
 from shared.serving.rpc import base_station_pb2_grpc
+from shared.serving.rpc.base_station_pb2 import SurfaceRequest
 from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_reply, request_message
 from shared.serving.rpc.transport import is_serving, open_channel
 from shared.serving.tls import Tls
 from shared.surface import Surface
 
-CONNECT_TIMEOUT_S = 2.0
+CONNECT_TIMEOUT_S, SURFACE_TIMEOUT_S = 2.0, 10.0
 
 
 class Client(Sender):
@@ -28,33 +30,45 @@ class Client(Sender):
         """`tls` is a folder of certificates, as `psilink certs` makes."""
         self.address = address
         self._channel = open_channel(address, Tls.optional(tls))
-        self._connected = False
+        self._connected, self._boards = False, dict[str | None, Board | None]()
         self._stub = base_station_pb2_grpc.BaseStationStub(self._channel)
 
+    def board(self, irs: str | None = None) -> Board | None:
+        """Asked once, and again after a refusal. A node that cannot answer is reported when maps are sent."""
+        if irs not in self._boards:
+            self._wait_for_node()
+            with suppress(grpc.RpcError):
+                text = self._stub.GetSurface(SurfaceRequest(irs=irs), timeout=SURFACE_TIMEOUT_S).board
+                self._boards[irs] = Board.from_json(text) if text else None
+        return self._boards.get(irs)
+
     def stream(
-        self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
+        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
-        size = batch_size(surface.elements)
-        requests = (
-            request_message(batch, surface, options, first_index + number * size)
-            for number, batch in enumerate(batches(states))
-        )
-        if not self._connected:  # a node that is just starting gets a moment
-            is_serving(self._channel, CONNECT_TIMEOUT_S)
-        self._connected = True
+        parts = list(in_requests(requested, options, first_index))
+        requests = (request_message(batch, surface, options, index) for batch, index in parts)
+        self._wait_for_node()
         try:
-            if len(states) <= size:
-                yield read_reply(self._stub.Send(next(requests)), states, surface, options.common_phase)
+            if len(parts) == 1 or options.is_stepwise:  # so no map is on its way when the sender is stopped
+                for (batch, _), request in zip(parts, requests, strict=True):
+                    yield read_reply(self._stub.Send(request), batch, surface, options.common_phase)
                 return
             replies = self._stub.SendStream(requests)
             try:
-                for batch, reply in zip(batches(states), replies, strict=True):
+                for (batch, _), reply in zip(parts, replies, strict=True):
                     yield read_reply(reply, batch, surface, options.common_phase)
             finally:
                 replies.cancel()
         except grpc.RpcError as error:
             self._connected = error.code() != grpc.StatusCode.UNAVAILABLE
+            self._boards.clear()
             raise self._explain(error) from None
+
+    def _wait_for_node(self) -> None:
+        """One that is just starting gets a moment."""
+        if not self._connected:
+            is_serving(self._channel, CONNECT_TIMEOUT_S)
+        self._connected = True
 
     def _explain(self, error: grpc.RpcError) -> Exception:
         if error.code() == grpc.StatusCode.INVALID_ARGUMENT:

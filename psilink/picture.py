@@ -38,7 +38,7 @@ def draw_delivery(delivery: Delivery, path: Path) -> None:
     figure = Figure(figsize=(11, 1.3 + 2.4 * len(shown)), layout="constrained")
     grid = figure.subplots(len(shown), 4, squeeze=False)
     for row, (index, rank) in zip(grid, shown.items(), strict=True):
-        receipt, pair = delivery.receipts[index], (delivery.requested[index], delivery.states[index])
+        receipt, pair = delivery.receipts[index], (surface.states_of(delivery.requested[index]), delivery.states[index])
         phases = [_draw_phases(axes, states, surface) for axes, states in zip(row[:2], pair, strict=True)]
         patterns = [_draw_pattern(axes, states, surface) for axes, states in zip(row[2:], pair, strict=True)]
         loss_db = scores.gain_loss_db(delivery.gains[index, None])
@@ -57,7 +57,9 @@ def draw_delivery(delivery: Delivery, path: Path) -> None:
 
 def _draw_phases(axes: Axes, states: States, surface: Surface) -> AxesImage:
     axes.set(xticks=[], yticks=[])
-    degrees = np.degrees(surface.phases_rad(states))
+    reflections = surface.reflections(states)
+    degrees = np.angle(reflections, deg=True).round(6) % 360
+    degrees[reflections == 0] = np.nan  # dead elements are left blank
     return axes.imshow(degrees, cmap="twilight", vmin=0, vmax=360, aspect="auto", interpolation="nearest")
 
 
@@ -86,7 +88,7 @@ def draw_route(runs: Mapping[str, Delivery], period_ms: float, path: Path) -> No
     grid = bottom.subplots(2, ROUTE_MAPS_SHOWN)
     for index, column in zip(shown, grid.T, strict=True):
         phases = [
-            _draw_phases(axes, x[index], run.surface)
+            _draw_phases(axes, run.surface.states_of(x[index]), run.surface)
             for axes, x in zip(column, (run.requested, run.states), strict=True)
         ]
         column[0].set_title(f"{times_s[index]:.1f} s", fontsize="medium")

@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shared.arrays import States
+from psilink.files.boards import BoardLike, as_board
+from shared.arrays import Requested
+from shared.boards.board import Board
 from shared.delivery import Delivery, describe_failure
 from shared.errors import NodeError
 from shared.link.outcomes import NotApplied
+from shared.maps.batching import batch_size
 from shared.maps.interpret import Reading, interpret
 from shared.options import SendOptions, new_stream_name
 from shared.surface import Surface
@@ -18,58 +22,79 @@ from shared.surface import Surface
 
 class Sender(ABC):
     def send(
-        self, maps: ArrayLike, *, bits: int | None = None, unit: str | None = None, first_index: int = 0, **options: Any
+        self,
+        maps: ArrayLike,
+        *,
+        bits: int | None = None,
+        unit: str | None = None,
+        board: BoardLike = None,
+        first_index: int = 0,
+        **options: Any,
     ) -> Delivery:
         """Deliver one map [H, W] or a stack [N, H, W]. The result's `states` are uint8 [N, H, W].
 
         `options` are the fields of `shared.options.SendOptions`, such as `snr_db`. With a `seed`, map i meets
         the fading and noise of (seed, first_index + i); without one, every call draws afresh.
+        `board` is a board file's path, or a `Board`. Without it, the surface's own board is used, if it has one.
 
         Raises `InputError` for maps or options that cannot be used, and `NodeError` if a node fails. If
         a map fails, that is a `NotApplied` with its `outcome` and `surface_moved`, and no later map is sent.
         """
-        read = interpret(np.asarray(maps), Reading(bits=bits, unit=unit))
-        return self.deliver(read.states, read.surface, SendOptions.given(**options), first_index)
+        given = SendOptions.given(**options)
+        read = interpret(np.asarray(maps), Reading(bits, unit, board=as_board(board) or self.board(given.irs)))
+        return self.deliver(read.requested, read.surface, given, first_index)
 
-    def session(self, *, bits: int | None = None, unit: str | None = None, **options: Any) -> "Session":
+    def session(
+        self, *, bits: int | None = None, unit: str | None = None, board: BoardLike = None, **options: Any
+    ) -> "Session":
         """A stream of maps that come one at a time. It takes the arguments of `send`, and tracks unless told not to."""
         given = SendOptions.given(**{"track": True, "stream": new_stream_name()} | options)
-        return Session(self, Reading(bits=bits, unit=unit), given)
+        return Session(self, Reading(bits, unit, board=as_board(board)), given)
+
+    @abstractmethod
+    def board(self, irs: str | None = None) -> Board | None:
+        """The board that the nodes know the surface to be, if any."""
 
     def deliver(
         self,
-        states: States,
+        requested: Requested,
         surface: Surface,
         options: SendOptions,
         first_index: int = 0,
-        on_batch: Callable[[int], object] | None = None,
+        on_batch: Callable[[Delivery], object] | None = None,
     ) -> Delivery:
-        """As `send`, for states [N, H, W]. `on_batch` hears how many maps have just landed."""
+        """As `send`, for maps [N, H, W] that have been read. `on_batch` hears of each batch as it lands or fails."""
         confirmed = 0
 
         def confirm(part: Delivery) -> Delivery:
             nonlocal confirmed
             confirmed += len(part.states)
             if on_batch:
-                on_batch(len(part.states))
+                on_batch(part)
             if part.failure:
                 raise part.failure
             return part
 
         try:
-            parts = map(confirm, self.stream(states, surface, options, first_index))
-            return Delivery.of_parts(surface, states, parts, options.common_phase)
+            parts = map(confirm, self.stream(requested, surface, options, first_index))
+            return Delivery.of_parts(surface, requested, parts, options.common_phase)
         except NodeError as error:
             if isinstance(error, NotApplied):
                 error.surface_moved |= confirmed > 0
-            error.args = (describe_failure(error, confirmed, len(states)),)
+            error.args = (describe_failure(error, confirmed, len(requested)),)
             raise
 
     @abstractmethod
     def stream(
-        self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
+        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
-        """Deliver states [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""
+        """Deliver maps [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""
+
+
+def in_requests(requested: Requested, options: SendOptions, first_index: int) -> Iterator[tuple[Requested, int]]:
+    """Maps [N, H, W] in batches, each with the index of its first map."""
+    size = 1 if options.is_stepwise else batch_size(requested[0].size)
+    return ((requested[start : start + size], first_index + start) for start in range(0, len(requested), size))
 
 
 class Session:
@@ -81,6 +106,7 @@ class Session:
 
     def send(self, maps: ArrayLike) -> Delivery:
         """Deliver the next map [H, W], or the next few [N, H, W]. After an error, it can go on."""
-        read = interpret(np.asarray(maps), self._reading)
-        first_index, self.maps_sent = self.maps_sent, self.maps_sent + len(read.states)
-        return self._sender.deliver(read.states, read.surface, self._options, first_index)
+        board = self._reading.board or self._sender.board(self._options.irs)
+        read = interpret(np.asarray(maps), replace(self._reading, board=board))
+        first_index, self.maps_sent = self.maps_sent, self.maps_sent + len(read.requested)
+        return self._sender.deliver(read.requested, read.surface, self._options, first_index)

@@ -14,14 +14,15 @@ from irs_decoder.controller import Controller, Place
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
-from psilink.sender import Sender
-from shared.arrays import States
+from psilink.files.boards import BoardLike, as_board
+from psilink.sender import Sender, in_requests
+from shared.arrays import Requested
+from shared.boards.board import Board
 from shared.delivery import Delivery
 from shared.errors import InputError
 from shared.link.frames import Answer, Frame, StreamSettings
-from shared.maps.batching import batches
 from shared.options import SendOptions
-from shared.surface import Surface
+from shared.surface import Surface, are_states
 
 
 class LocalIrs:
@@ -46,23 +47,30 @@ class LocalIrs:
 
 
 class Simulator(Sender):
-    def __init__(self, models: Iterable[Path | str] = (), codecs: Iterable[str] = ()) -> None:
-        """`models` are bundle folders to use beside the shipped ones, and `codecs` your own, as `module:Class`."""
+    def __init__(self, models: Iterable[Path | str] = (), codecs: Iterable[str] = (), board: BoardLike = None) -> None:
+        """`models` are bundle folders to use beside the shipped ones, and `codecs` your own, as `module:Class`.
+
+        `board` is the simulated IRS's board file.
+        """
         runtime, folders, names = Runtime(), [Path(each) for each in models], list(codecs)
         # Each end has codecs of its own, so that nothing can pass between them but the link.
         self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
-        self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver))
+        self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver, board=as_board(board)))
         self._memory = SurfaceMemory()
         for codec in self.codecs.own:  # so that a damaged model is refused now
             codec.warm_up()
 
+    def board(self, irs: str | None = None) -> Board | None:
+        return self.irs.controller.board
+
     def stream(
-        self, states: States, surface: Surface, options: SendOptions, first_index: int = 0
+        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
     ) -> Iterator[Delivery]:
         if options.irs is not None:
             raise InputError("a simulation has one surface, with no name")
-        menu = menu_for(self.codecs, surface, options)
-        for batch in batches(states):
-            request = Request(batch, surface, options, menu, first_index)
+        if (board := self.board()) and surface != board:
+            raise InputError(f"the surface is {board}, and these maps are {surface}")
+        menu = menu_for(self.codecs, surface, options, are_states(requested))
+        for batch, index in in_requests(requested, options, first_index):
+            request = Request(batch, surface, options, menu, index)
             yield pipeline_for(request)(request, self._memory, self.irs).run()
-            first_index += len(batch)

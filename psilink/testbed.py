@@ -94,15 +94,16 @@ def running_nodes(
     options: Sequence[object] = (),
     irs_options: Sequence[object] = (),
     drivers: Mapping[str, str] | None = None,
+    boards: Mapping[str, Path] | None = None,
 ) -> Iterator[list[Child]]:
     """The base station, then an IRS for each named driver, all ready. Each takes `options` and two `ports`."""
     for port in ports:  # else another program's health service could pass for ours
         listen(LOOPBACK, port).close()
     with ExitStack() as stack:
-        surfaces = {
-            name: stack.enter_context(node("irs", ports[2 * number :], "--surface", driver, *options, *irs_options))
-            for number, (name, driver) in enumerate((drivers or {"irs": "virtual"}).items(), start=1)
-        }
+        surfaces = {}
+        for number, (name, driver) in enumerate((drivers or {"irs": "virtual"}).items(), start=1):
+            own = ["--surface", driver, *(["--board", boards[name]] if boards and name in boards else [])]
+            surfaces[name] = stack.enter_context(node("irs", ports[2 * number :], *own, *options, *irs_options))
         targets = [f"--irs={name}={irs.target}" for name, irs in surfaces.items()]
         children = [stack.enter_context(node("bs", ports, *targets, *options)), *surfaces.values()]
         for child in children:  # all are told to stop before any is awaited

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shared import scores
-from shared.arrays import Flags, Floats, Integers, States
+from shared.arrays import Flags, Floats, Integers, Requested, States
 from shared.errors import InputError
 from shared.link.outcomes import NotApplied, Outcome
 from shared.maps.batching import batches, join
@@ -53,33 +53,50 @@ class Receipt(NamedTuple):
     outcome: str = Outcome.APPLIED  # or unsure or dropped: the surface then kept the map that it had
 
 
+class Write(NamedTuple):
+    """One frame, as the IRS answered it."""
+
+    map_index: int
+    attempt: int  # from 1
+    time_s: float  # since 1970, on the IRS's clock, once the surface had it
+    outcome: str
+    symbols: int
+    states: States | None  # [H, W]: what the surface then held, unless the frame failed
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"states": None if self.states is None else self.states.tolist()}
+
+
 @dataclass(frozen=True)
 class Delivery:
     """The maps that the surface took."""
 
     surface: Surface
-    requested: States  # [N, H, W]
+    requested: Requested  # [N, H, W]
     states: States  # [N, H, W]: what the surface took
     receipts: Sequence[Receipt]  # one for each map
     times: StageTimes
     # Why the map after these was not applied. The maps after that one were not sent.
     failure: NotApplied | None = None
     common_phase: str = scores.CommonPhase.COUNTS  # as the maps are scored
+    writes: Sequence[Write] = ()  # with `record_writes`
 
     @classmethod
     def of_parts(
-        cls, surface: Surface, requested: States, parts: Iterable["Delivery"], common_phase: str
+        cls, surface: Surface, requested: Requested, parts: Iterable["Delivery"], common_phase: str
     ) -> "Delivery":
         """The whole of `requested` [N, H, W], from its batches' deliveries. None of them is kept."""
         receipts, distinct, times = list[Receipt](), dict[Receipt, Receipt](), StageTimes()
+        writes = list[Write]()
 
         def take(part: Delivery) -> States:
             receipts.extend(distinct.setdefault(each, each) for each in part.receipts)
+            writes.extend(part.writes)
             for stage, seconds in vars(part.times).items():
                 times.add(stage, seconds)
             return part.states
 
-        return cls(surface, requested, join(map(take, parts)), receipts, times, None, common_phase)
+        return cls(surface, requested, join(map(take, parts)), receipts, times, None, common_phase, writes)
 
     @cached_property
     def gains(self) -> Floats:
@@ -89,7 +106,7 @@ class Delivery:
     @cached_property
     def error_ratios(self) -> Floats:
         """[N]: each map's squared error over its energy; NaN for an all-zero map."""
-        return np.concatenate([scores.error_ratios(*pair) for pair in self._pairs()])
+        return np.concatenate([scores.error_ratios(self.surface.states_of(x), y) for x, y in self._pairs()])
 
     @property
     def gain_loss_db(self) -> float:
@@ -117,6 +134,7 @@ class Delivery:
             "maps": len(self.states),
             "shape": list(self.surface.shape),
             "bits": self.surface.bits,
+            **({"board": self.surface.board.id} if self.surface.board else {}),
             "codecs": dict(Counter(receipt.codec for receipt in self.receipts)),
             "symbols": float(self.symbols.mean()),
             **({"bytes": float(self.symbols.mean()) / 8} if self.receipts[0].codec == PACKET_CODEC else {}),
@@ -132,7 +150,7 @@ class Delivery:
             "times": asdict(self.times),
         }
 
-    def _pairs(self) -> Iterator[tuple[States, States]]:
+    def _pairs(self) -> Iterator[tuple[Requested, States]]:
         return zip(batches(self.requested), batches(self.states), strict=True)
 
 

@@ -16,6 +16,7 @@ AUTO_CODEC = "auto"
 DIGITAL_CHANNEL = "digital"
 MAX_DROP, MAX_DELAY_MS = 0.9, 1000.0
 MAX_LEAD_MAPS = 1000
+MAX_DWELL_MS = 3_600_000
 DEFAULT_MAX_LOSS_DB = 1.0
 MAX_LOSS_LIMIT_DB = 100.0
 
@@ -52,6 +53,8 @@ class SendOptions:
     max_age_ms: float = _option(
         2000.0, "A live map is never applied later than this after it reached the base station."
     )
+    dwell_ms: float = _option(0.0, "Each map stays on the surface for at least this long.")
+    record_writes: bool = _option(False, "List every write to the surface, with its time and its states.")
     virtual_only: bool = _option(False, "Refuse to move real hardware.")
 
     def __post_init__(self) -> None:
@@ -73,6 +76,8 @@ class SendOptions:
             raise InputError(
                 f"the period must be a positive number of ms, and the delay at most {MAX_LEAD_MAPS} periods"
             )
+        if not 0 <= self.dwell_ms <= MAX_DWELL_MS:
+            raise InputError(f"the dwell must be from 0 to {MAX_DWELL_MS} ms, not {self.dwell_ms:g}")
         if self.track and self.objective != Objective.GAIN:
             raise InputError("tracking optimises gain")
         if self.lossless and (self.max_loss_db is not None or not self.digital):
@@ -92,6 +97,11 @@ class SendOptions:
     @property
     def digital(self) -> bool:
         return self.channel == DIGITAL_CHANNEL
+
+    @property
+    def is_stepwise(self) -> bool:
+        """Whether each frame is answered before the next leaves, and each map is reported as it lands."""
+        return self.dwell_ms > 0 or self.record_writes
 
     @property
     def lead_maps(self) -> int:

@@ -2,13 +2,10 @@
 
 import math
 from enum import StrEnum
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shared.arrays import Floats, States
+from shared.arrays import Floats, Requested, States
 from shared.surface import Surface
 
 # Scores in dB stop at +-100, so that a perfect or a useless map is still a number in JSON.
@@ -29,21 +26,14 @@ class CommonPhase(StrEnum):
     FREE = "free"
 
 
-def gains(requested: States, applied: States, surface: Surface, common_phase: str = CommonPhase.COUNTS) -> Floats:
+def gains(requested: Requested, applied: States, surface: Surface, common_phase: str = CommonPhase.COUNTS) -> Floats:
     """Each map's power gain relative to the requested map: [N, H, W] twice -> [N] in [0, 1]."""
-    agreements = _agreements(surface, common_phase)
-    applied_sum = agreements.take(requested * np.uint16(surface.levels) + applied).sum(axis=(1, 2))
-    if common_phase == CommonPhase.FREE:
-        applied_sum = np.abs(applied_sum)
-    ratio: Floats = applied_sum / agreements.diagonal().real.take(requested).sum(axis=(1, 2))
-    return np.minimum(np.maximum(ratio, 0), 1) ** 2
-
-
-@lru_cache(maxsize=16)
-def _agreements(surface: Surface, common_phase: str) -> NDArray[Any]:
-    """[levels, levels]: a conj(r), or its real part, for a requested response r and an applied one a."""
-    products = np.outer(surface.responses.conj(), surface.responses)
-    return products if common_phase == CommonPhase.FREE else products.real.copy()
+    total = surface.agreements(requested, applied).sum(axis=(1, 2))
+    got = np.abs(total) if common_phase == CommonPhase.FREE else total.real
+    best = surface.agreements(requested, surface.states_of(requested)).sum(axis=(1, 2)).real
+    # Where all of a board's states lie opposite the phases asked for, even the best sum is not above zero.
+    ratio: Floats = np.where(got >= best, 1, np.maximum(got, 0) / np.maximum(best, SMALLEST_RATIO))
+    return ratio**2
 
 
 def error_ratios(requested: States, applied: States) -> Floats:
@@ -78,9 +68,17 @@ def beam_pattern_db(states: States, surface: Surface, points: int = 256) -> Floa
     """The far-field power of one map [H, W] under uniform, normal illumination.
 
     Returns at least [points, points] values over both direction cosines from -1 to 1, for
-    half-wavelength spacing; an axis with one element gets one value. 0 dB is all elements in phase.
+    half-wavelength spacing unless a board says otherwise; an axis with one element gets one value. 0 dB is all
+    elements in phase.
     """
-    size = [max(points, 2 * side) if side > 1 else 1 for side in surface.shape]
-    field = np.fft.fft2(surface.responses[states], size) / surface.elements
-    result: Floats = 10 * np.log10(np.maximum(np.abs(np.fft.fftshift(field)) ** 2, SMALLEST_RATIO))
+    positions = surface.board.positions if surface.board else [np.arange(side) / 2 for side in surface.shape]
+    field = surface.reflections(states) / surface.elements
+    for axis, places in enumerate(positions):
+        size = max(points, 2 * len(places)) if len(places) > 1 else 1
+        if np.allclose(np.diff(places), 0.5):
+            field = np.fft.fftshift(np.fft.fft(field, size, axis), axis)
+        else:
+            waves = np.exp(-2j * np.pi * np.outer(np.linspace(-1, 1, points, endpoint=False), places))
+            field = np.moveaxis(np.tensordot(waves, field, (1, axis)), 0, axis)
+    result: Floats = 10 * np.log10(np.maximum(np.abs(field) ** 2, SMALLEST_RATIO))
     return result

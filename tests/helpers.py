@@ -11,7 +11,7 @@ from bs_encoder.pipeline import Request, SurfaceMemory
 from bs_encoder.tracked_pipeline import pipeline_for
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
-from psilink import NodeError, Simulator
+from psilink import Board, NodeError, Simulator
 from shared.maps.routes import Motion, route
 from shared.options import SendOptions
 from shared.serving.rpc import irs_pb2
@@ -56,6 +56,18 @@ def pipeline(simulator, states, bits, irs=None, memory=None, **options):
 def walk(name="street", count=200, shape=(16, 16), bits=4, **motion):
     """A generated route, from a seed that no model was trained or tuned on."""
     return route(name, count, Surface(*shape, bits), Motion(**motion), np.random.default_rng(20270102))
+
+
+def board_of(phases_deg, shape=(16, 16), **keys):
+    return Board.of({"version": 1, "shape": shape, "phases_deg": phases_deg, **keys})
+
+
+def ideal_phases(board, count=20):
+    """Of a strong path and two weak ones, at the board's own elements. Those that share a state see them alike."""
+    rng, (rows, cols) = np.random.default_rng(20270104), board.positions
+    down, across, common = rng.uniform(-1.5, 1.5, (3, count, 3, 1, 1))
+    turns = (board.shared_axis != -2) * down * rows[:, None] + (board.shared_axis != -1) * across * cols + common
+    return np.angle(np.einsum("l,nlhw->nhw", [1, 0.4, 0.3], np.exp(2j * np.pi * turns)))
 
 
 def beam_frame(sequence, session=1, **changes):

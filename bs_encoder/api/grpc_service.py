@@ -14,6 +14,7 @@ from shared.link.outcomes import SCORED_OUTCOMES, Outcome, Overloaded
 from shared.serving.node import Node
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.serving.rpc import base_station_pb2_grpc
+from shared.serving.rpc.frame_messages import surface_fields
 from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_maps, read_options, reply_message
 
 READ_AHEAD = 16  # requests of one stream; past that, the client's own sending waits
@@ -53,17 +54,24 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
                 if reply.maps[-1].outcome not in SCORED_OUTCOMES and not request.options.live:
                     context.abort(grpc.StatusCode.ABORTED, "a map was not applied, so the later requests were not sent")
 
+    def GetSurface(self, request: pb.SurfaceRequest, context: grpc.ServicerContext) -> pb.SurfaceReply:
+        with _as_status(context):
+            route = self._scheduler.route(request.irs if request.HasField("irs") else None)
+            return pb.SurfaceReply(**surface_fields(route.board() or route.surface))
+
     def _accept(self, message: pb.SendRequest) -> Request:
-        return self._scheduler.accept(*read_maps(message), read_options(message.options), message.first_index)
+        options = read_options(message.options)
+        maps = read_maps(message, self._scheduler.route(options.irs).board())
+        return self._scheduler.accept(*maps, options, message.first_index)
 
     def _answer(self, request: Request, context: grpc.ServicerContext) -> pb.SendReply:
-        """A request of which nothing was applied is an error, unless it is live and so has a successor."""
+        """A request of which nothing was applied is an error, unless it is live, or has writes to report."""
         delivery = self._scheduler.deliver(request, context.is_active)
-        if (failure := delivery.failure) and not delivery.receipts and not request.options.live:
+        if (failure := delivery.failure) and not (delivery.receipts or delivery.writes or request.options.live):
             moved = str(failure.surface_moved).lower()
             context.set_trailing_metadata(((OUTCOME_KEY, str(failure.outcome)), (MOVED_KEY, moved)))
             context.abort(FAILURE_CODES.get(failure.outcome, grpc.StatusCode.UNAVAILABLE), str(failure))
-        return reply_message(delivery, len(request.states))
+        return reply_message(delivery, len(request.requested))
 
     def _read_ahead(self, messages: Iterator[pb.SendRequest], context: grpc.ServicerContext) -> Iterator[Request]:
         """Accept requests as they arrive, so that a live map can overtake those still waiting."""

@@ -18,6 +18,7 @@ from bs_encoder.api.live_page import add_live_page
 from bs_encoder.api.playlist import Playlist
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import Scheduler
+from shared.boards.board import Board
 from shared.delivery import check_request_size, describe_failure
 from shared.link.outcomes import NotApplied
 from shared.maps.interpret import Maps, Reading, interpret
@@ -50,7 +51,8 @@ class SendBody(Settings):
 
     maps: list[Any] = Field(description="One map as a list of rows, or a list of such maps.")
     bits: int | None = Field(None, description="Bits per element, 1 to 8. States other than 0 and 1 need it.")
-    unit: str | None = Field(None, description="state, rad, deg, pi, turn or phasor; inferred if that is safe.")
+    unit: str | None = Field(None, description="state, value, rad, deg, pi, turn or phasor; inferred if safe.")
+    board: dict[str, Any] | None = Field(None, description="A board file's keys. Default: the surface's own board.")
     first_index: int = Field(0, ge=0, lt=2**63, description="With a seed, map i meets the draw of first_index + i.")
 
 
@@ -92,12 +94,13 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
             gone.cancel()
 
     def deliver(maps: Maps, options: SendOptions, first_index: int, is_wanted: Callable[[], bool]) -> dict[str, Any]:
-        check_request_size(len(maps.states), maps.surface)
-        delivery = scheduler.deliver(scheduler.accept(maps.states, maps.surface, options, first_index), is_wanted)
+        check_request_size(len(maps.requested), maps.surface)
+        delivery = scheduler.deliver(scheduler.accept(maps.requested, maps.surface, options, first_index), is_wanted)
         if failure := delivery.failure:
-            detail = describe_failure(failure, len(delivery.receipts), len(maps.states))
+            detail = describe_failure(failure, len(delivery.receipts), len(maps.requested))
             raise NotApplied(failure.outcome, detail, failure.surface_moved)
-        return delivery.summary() | {"states": delivery.states.tolist()}
+        writes = {"writes": [write.as_json() for write in delivery.writes]} if options.record_writes else {}
+        return delivery.summary() | {"states": delivery.states.tolist()} | writes
 
     @app.post("/v1/send", response_model=SendResult, responses=SEND_ERRORS)
     async def send(body: SendBody, request: Request) -> JSONResponse:
@@ -105,10 +108,10 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
 
         def work(is_wanted: Callable[[], bool]) -> dict[str, Any]:
             values = from_lists(body.maps, "maps")
-            result = deliver(
-                interpret(values, Reading(body.bits, body.unit)), body.options(), body.first_index, is_wanted
-            )
-            return result | {"states": result["states"][0]} if values.ndim == 2 else result
+            board = scheduler.route(body.irs).board() if body.board is None else Board.of(body.board)
+            maps = interpret(values, Reading(body.bits, body.unit, board=board))
+            result = deliver(maps, body.options(), body.first_index, is_wanted)
+            return result | {"states": result["states"][0]} if values.ndim < 3 and len(maps.requested) == 1 else result
 
         return await while_connected(request, work)
 
@@ -116,7 +119,7 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
     async def play(body: PlayBody, request: Request) -> JSONResponse:
         """Generate one map of a scenario, or the next one of a route, and deliver it."""
         route = scheduler.route(body.irs)
-        surface = route.connection.surface or PLAY_SURFACE
+        surface = route.surface or PLAY_SURFACE
         states = await to_thread.run_sync(playlist.next_map, route.name, body.scenario, surface, limiter=threads)
         maps = Maps(states, surface, Unit.STATE)
         return await while_connected(request, partial(deliver, maps, body.options(), 0))

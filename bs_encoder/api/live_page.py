@@ -52,7 +52,7 @@ def describe_surfaces(scheduler: Scheduler, monitor: Monitor) -> list[dict[str, 
             "name": name,
             "address": route.connection.target,
             "problem": route.connection.problem,
-            "surface": route.connection.surface and str(route.connection.surface),
+            "surface": route.surface and str(route.surface),
             "maps": dict(monitor.records[name].outcomes),
         }
         for name, route in scheduler.routes.items()
@@ -61,6 +61,7 @@ def describe_surfaces(scheduler: Scheduler, monitor: Monitor) -> list[dict[str, 
 
 def _describe(last: LastMap, with_pictures: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {"time_s": last.time_s, "surface": str(last.surface), "levels": last.surface.levels}
+    facts["phases_deg"] = np.degrees(last.surface.phases_rad(np.arange(last.surface.levels))).tolist()
     facts |= {"gain_loss_db": last.gain_loss_db, **last.receipt._asdict()}
     if with_pictures:
         for name, states in (("sent", last.requested), ("applied", last.applied)):

@@ -8,7 +8,7 @@ from shared.surface import Surface, parse_shape
 
 
 def make_driver(words: str) -> SurfaceDriver:
-    """`virtual`, `virtual:HxW:BITS`, `opensourceris:PORT`, or your own `module:Class[:ARGUMENT]`."""
+    """`virtual`, `virtual:HxW:BITS`, `opensourceris:PORT`, `openris[-dual]:HOST`, or `module:Class[:ARGUMENT]`."""
     kind, _, rest = words.partition(":")
     first, _, second = rest.partition(":")
     if words == "virtual":
@@ -19,8 +19,13 @@ def make_driver(words: str) -> SurfaceDriver:
         from irs_decoder.drivers.opensourceris import OpenSourceRis
 
         return OpenSourceRis(rest)
+    if kind in ("openris", "openris-dual") and rest:
+        from irs_decoder.drivers.openris import OpenRis
+
+        return OpenRis(rest, is_dual=kind != "openris")
     if kind in ("virtual", "opensourceris") or not rest:
-        raise InputError(f"a surface is virtual, virtual:HxW:BITS, opensourceris:PORT or module:Class, not {words!r}")
+        kinds = "virtual, virtual:HxW:BITS, opensourceris:PORT, openris:HOST or module:Class"
+        raise InputError(f"a surface is {kinds}, not {words!r}")
     driver_class = load_object(f"{kind}:{first}")
     driver = driver_class(second) if second else driver_class()
     if not isinstance(driver, SurfaceDriver):

@@ -49,7 +49,7 @@ class Candidates:
             indices, chosen, int(np.where(chosen < CURVED_BEAMS, chosen, chosen - CURVED_BEAMS).max()) + 1
         )
         stressed = Beams(beams.amplitude**emphasis, beams.plane, beams.curvature)
-        distinct = frame_symbols(stressed, self.surface.shape, chosen < CURVED_BEAMS)
+        distinct = frame_symbols(stressed, self.surface.grid.shape, chosen < CURVED_BEAMS)
         return distinct[:, np.arange(length) % (2 * MAX_SAMPLES)]
 
     def _stored(self, indices: Integers, candidate: Integers | int, count: int) -> Beams:
@@ -63,7 +63,7 @@ class Candidates:
     def _fit_flat(self, indices: Integers, fitted: int, beams: int) -> None:
         fit = self._empty[indices]
         if fitted:
-            fit = Fit(self.surface, fit.target, self._stored(indices, CURVED_BEAMS + fitted - 1, fitted))
+            fit = Fit(self.surface, fit.states, fit.target, self._stored(indices, CURVED_BEAMS + fitted - 1, fitted))
         self._flat_beams[indices] = MAX_BEAMS
         for candidate in range(CURVED_BEAMS + fitted, CURVED_BEAMS + beams):
             fit = fit.with_another_beam()
@@ -116,7 +116,7 @@ def _describe(fit: Fit) -> Floats:
     gap = (np.abs(slopes[:, None] - slopes[..., None]) + 8 * np.eye(power.shape[1])).min(axis=(1, 2))
     size = np.abs(field)
     firmness = (size / np.sqrt(size * size + 0.1 * total)).mean(axis=1)  # weak spots flip with any noise
-    limit = aperture_of(fit.surface.shape).max_curvature + 0.5
+    limit = aperture_of(fit.surface.grid.shape).max_curvature + 0.5
     features = np.empty((len(power), FEATURES), np.float32)
     columns: tuple[Floats | float, ...] = (
         1,

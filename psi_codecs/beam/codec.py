@@ -1,5 +1,6 @@
 """The beam codec, as the nodes hold it."""
 
+import math
 from typing import cast
 
 from psi_codecs import scatter
@@ -27,7 +28,7 @@ class BeamCodec(BundledCodec):
 
     @staticmethod
     def tables(settings: StreamSettings, read: ReadFile) -> GraphInputs:
-        return tables.beam_tables(settings.surface.shape, tables.distinct_samples(settings.symbols))
+        return tables.beam_tables(settings.surface.grid, tables.distinct_samples(settings.symbols))
 
     def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
         batch = self.encoder.read(states, settings)
@@ -35,4 +36,4 @@ class BeamCodec(BundledCodec):
         return cast(EncodedBatch, batch)
 
     def frame_mib(self, settings: StreamSettings) -> float:
-        return settings.surface.elements / 1000
+        return max(settings.surface.elements, math.prod(settings.surface.grid.shape)) / 1000

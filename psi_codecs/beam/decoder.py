@@ -123,7 +123,7 @@ def decode_batch(
     """Frames [n, k] twice -> the beams' sum [n, 2, m] at the m `elements`, and their clues [n, C], in torch."""
     samples, device = distinct_samples(received.shape[1]), decoder.position.device
     frames = np.array([combine_repeats(*frame, 2 * samples) for frame in zip(received, reliability, strict=True)])
-    made = beam_tables(surface.shape, samples)
+    made = beam_tables(surface.grid, samples)
     tables = Tables(*(torch.tensor(made[name], device=device) for name in Tables._fields))
     terms = torch.tensor(made["surface_terms"], device=device).unflatten(1, (2, -1))[..., elements].flatten(1)
     decode = torch.vmap(lambda frame: decoder.decode(frame[0], frame[1], terms, tables))

@@ -55,13 +55,13 @@ class BeamEncoder(Encoder):
 
     def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:
         """[len(prompts), PROMPT_SIZE]: the link and the length, with the surface's size and depth."""
-        surface = prompts[0].surface
+        shape, bits = prompts[0].surface.grid.shape, prompts[0].surface.depth
         of_surface = [
-            math.log2(surface.elements) / 3 - 3,
-            min(math.log2(min(surface.shape)), 3) / 1.5 - 1,
-            surface.bits == 1,
-            surface.bits == 2,
-            4 * 0.5 ** max(surface.bits - 1, 2),
+            math.log2(math.prod(shape)) / 3 - 3,
+            min(math.log2(min(shape)), 3) / 1.5 - 1,
+            bits == 1,
+            bits == 2,
+            4 * 0.5 ** max(bits - 1, 2),
         ]
         rows = [[*self._describe_prompt(prompt), *of_surface] for prompt in prompts]
         return self.position.new_tensor(rows)

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_of
+from psi_codecs.beam.aperture import CURVATURE_TERMS, Aperture, aperture_of, aperture_on
 from shared.arrays import Complexes, Flags, Floats, Integers, States
+from shared.scores import gains
 from shared.surface import Surface
 
 OVERSAMPLING = 2
@@ -65,7 +66,8 @@ class Fit:
     """Maps, and the beams fitted to them so far."""
 
     surface: Surface
-    target: Complexes  # [N, M]: the responses of the maps' states
+    states: States  # [N, M]
+    target: Complexes  # [N, M]: their responses
     beams: Beams
     curved: bool = False
     significance: Floats | None = None  # [N]: the newest beam's power over that of a mean bin
@@ -74,65 +76,74 @@ class Fit:
     def empty(cls, states: States, surface: Surface) -> "Fit":
         """No beams yet, for maps [N, H, W]."""
         count = len(states)
-        target = surface.responses.astype(np.complex64).take(states.reshape(count, -1))
+        flat = states.reshape(count, -1)
         return cls(
             surface,
-            target,
+            flat,
+            surface.live_phasors(flat),
             Beams(*(np.zeros((count, *shape), np.float32) for shape in ([0], [0, 3], [CURVATURE_TERMS]))),
         )
 
     def __getitem__(self, indices: Integers | Flags) -> "Fit":
         significance = None if self.significance is None else self.significance[indices]
-        return Fit(self.surface, self.target[indices], self.beams[indices], self.curved, significance)
+        return Fit(
+            self.surface, self.states[indices], self.target[indices], self.beams[indices], self.curved, significance
+        )
 
     @cached_property
     def field(self) -> Complexes:
         """[N, M]"""
-        return self.beams.field(aperture_of(self.surface.shape).basis)
+        return self.beams.field(aperture_on(self.surface.grid).basis)
 
     @cached_property
     def made(self) -> Complexes:
         """[N, M]: the responses of the states that the beams round to."""
-        return self.surface.responses.astype(np.complex64).take(self.surface.nearest_states(np.angle(self.field)))
+        return self.surface.live_phasors(self.surface.snapped(self.surface.nearest_states(np.angle(self.field))))
 
     @cached_property
     def agreement(self) -> Floats:
         """[N]: the mean cosine of the error in the rounded states. Its square is the gain."""
-        agreement: Floats = np.vecdot(self.made, self.target).real / self.surface.elements
+        if self.surface.board:  # where errors do not weigh alike
+            maps = self.states, self.surface.nearest_states(np.angle(self.field))
+            wanted, made = (each.reshape(-1, *self.surface.shape) for each in maps)
+            return np.sqrt(gains(wanted, made, self.surface))
+        agreement: Floats = np.vecdot(self.made, self.target).real / self.surface.live_elements
         return agreement
 
     def with_curvature(self) -> "Fit":
         """An empty fit that starts from an estimate of each map's curvature, and goes on refining it."""
         beams = Beams(self.beams.amplitude, self.beams.plane, _estimate_curvature(self.target, self.surface))
-        return Fit(self.surface, self.target, beams, curved=True)
+        return Fit(self.surface, self.states, self.target, beams, curved=True)
 
     def with_another_beam(self) -> "Fit":
         """Add the strongest beam in what the fit misses, then refine all beams together."""
-        aperture, beams = aperture_of(self.surface.shape), self.beams
+        aperture, beams = aperture_on(self.surface.grid), self.beams
         missed = self._missed() if beams.amplitude.size else self.target
         if self.curved:
             missed = missed * phasors(-beams.curvature[:, None] @ aperture.basis[3:])[:, 0]
-        grid = aperture.slope_grid(OVERSAMPLING)
-        bins = strongest_bins(missed.reshape(-1, 1, *aperture.shape), [len(axis) for axis in grid])
-        slopes = np.stack([axis[at] for axis, at in zip(grid, bins, strict=True)], 1, dtype=np.float32)
+        slopes = strongest_slopes(missed[:, None], aperture)
         peak = np.vecdot(phasors(slopes[:, None] @ aperture.basis[1:3])[:, 0], missed)
         strength = np.abs(peak)
         beams = Beams(
-            np.column_stack([beams.amplitude, strength * (1.2 / aperture.elements) + 1e-3]),
+            np.column_stack([beams.amplitude, strength * (1.2 / self.surface.live_elements) + 1e-3]),
             np.concatenate([beams.plane, np.column_stack([np.angle(peak), slopes])[:, None]], axis=1),
             beams.curvature,
         )
-        sample = aperture.scattered(FITTED_ELEMENTS)
+        sample = aperture.scattered(FITTED_ELEMENTS, self.surface.live)
         target, basis = self.target[:, sample], aperture.basis[:, sample]
-        for _ in range(2 if self.beams.amplitude.size and self.surface.bits > 2 else 3):
-            beams = _refine(beams, target, basis, self.surface.bits, self.curved)
+        # With few states, all that counts is to stay clear of the nearest boundary between them.
+        depth, beam_count = self.surface.depth, beams.amplitude.shape[1]
+        by_margin = depth == 1 or (depth == 2 and beam_count > 3)
+        half_arcs_rad = self.surface.half_arcs_rad(self.states[:, sample], sample) if by_margin else None
+        for _ in range(2 if beam_count > 1 and depth > 2 else 3):
+            beams = _refine(beams, target, basis, half_arcs_rad, self.curved)
         significance = strength**2 / (np.vecdot(missed, missed).real + 1e-6)
-        return Fit(self.surface, self.target, beams, self.curved, significance)
+        return Fit(self.surface, self.states, self.target, beams, self.curved, significance)
 
     def _missed(self) -> Complexes:
         """What is left of the maps once the fit, with the harmonics of its rounding, is projected out."""
         if self.surface.bits == 1:
-            made = np.tanh(SIGN_SHARPNESS * self.field.real).astype(np.complex64)
+            made = np.tanh(SIGN_SHARPNESS * self.field.real).astype(np.complex64) * (self.target != 0)
         else:
             size = np.abs(self.field)
             made = self.made * (size / (size + 0.1))
@@ -145,7 +156,19 @@ def _weighted_sum(amplitude: Floats, waves: Complexes) -> Complexes:
     return (amplitude[:, None] @ waves.view(np.float32))[:, 0].view(np.complex64)
 
 
-def strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
+def strongest_slopes(values: Complexes, aperture: Aperture) -> Floats:
+    """The slopes [N, 2] at the peak of the oversampled spectrum of `values` [N, n, M], summed over n."""
+    slopes, maps = aperture.slope_grid(OVERSAMPLING), values.reshape(*values.shape[:2], *aperture.shape)
+    if aperture.grid.places is None:
+        bins = _strongest_bins(maps, [len(axis) for axis in slopes])
+    else:  # a non-uniform DFT
+        each_axis = zip(slopes, aperture.places, strict=True)
+        down, across = (phasors(-math.tau * np.outer(np.fft.fftfreq(len(x)), places)) for x, places in each_axis)
+        bins = _peak(np.abs(down @ maps @ across.T).sum(axis=1))
+    return np.stack([axis[at] for axis, at in zip(slopes, bins, strict=True)], 1, dtype=np.float32)
+
+
+def _strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
     """The row and column [N] of the peak in the zero-padded 2-D DFT of `values` [N, n, H, W], summed over n."""
     # NumPy's FFT is several times faster on input that is padded already, and stays in single
     # precision only if it has a factor to scale by.
@@ -153,9 +176,13 @@ def strongest_bins(values: Complexes, sizes: list[int]) -> tuple[Integers, ...]:
     padded: NDArray[Any] = np.zeros((*values.shape[:2], *sizes), np.complex64)
     padded[..., :rows, :cols] = values
     np.fft.fft(padded[..., :cols], axis=2, norm="forward", out=padded[..., :cols])
-    spectrum = np.abs(np.fft.fft(padded, norm="forward", out=padded)).sum(axis=1).reshape(len(values), -1)
-    # Of equal peaks, such as a 1-bit map's mirror pair, take the first, whatever rounding says.
-    return np.unravel_index((spectrum >= 0.9999 * spectrum.max(axis=1, keepdims=True)).argmax(axis=1), sizes)
+    return _peak(np.abs(np.fft.fft(padded, norm="forward", out=padded)).sum(axis=1))
+
+
+def _peak(spectra: Floats) -> tuple[Integers, ...]:
+    """[N, A, B] -> a row and a column [N]. Of equal peaks, such as a 1-bit map's mirror pair, the first."""
+    flat = spectra.reshape(len(spectra), -1)
+    return np.unravel_index((flat >= 0.9999 * flat.max(axis=1, keepdims=True)).argmax(axis=1), spectra.shape[1:])
 
 
 def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
@@ -172,7 +199,7 @@ def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
             continue
         along = grids.swapaxes(1, 1 + axis)
         sizes = [OVERSAMPLING * side if side > 1 else 1 for side in along.shape[1:]]
-        bins = strongest_bins((along[:, lag:] * along[:, :-lag].conj())[:, None], sizes)
+        bins = _strongest_bins((along[:, lag:] * along[:, :-lag].conj())[:, None], sizes)
         slopes = [math.tau * np.fft.fftfreq(size)[at] for size, at in zip(sizes, bins, strict=True)]
         # A 1-bit map cannot tell a chirp from its conjugate; a focus curves the same way on both axes.
         sign = np.copysign(1, slopes[0]) if surface.bits == 1 else 1
@@ -182,9 +209,9 @@ def _estimate_curvature(target: Complexes, surface: Surface) -> Floats:
     return np.pad(quadratic, [(0, 0), (0, CURVATURE_TERMS - 3)])
 
 
-def fit_error(field: Complexes, target: Complexes, bits: int, by_margin: bool) -> tuple[Complexes, Floats]:
-    """The sensitivity and residual of one of the two objectives below."""
-    return _margin_error(field, target, bits) if by_margin else _phase_error(field, target)
+def fit_error(field: Complexes, target: Complexes, half_arcs_rad: Floats | float | None) -> tuple[Complexes, Floats]:
+    """The sensitivity and residual of one of the two objectives below: given the states' arcs, the second."""
+    return _phase_error(field, target) if half_arcs_rad is None else _margin_error(field, target, half_arcs_rad)
 
 
 def _phase_error(field: Complexes, target: Complexes) -> tuple[Complexes, Floats]:
@@ -197,29 +224,29 @@ def _phase_error(field: Complexes, target: Complexes) -> tuple[Complexes, Floats
     return turned_back * (-1j / size), (target * turned_back).imag
 
 
-def _margin_error(field: Complexes, target: Complexes, bits: int) -> tuple[Complexes, Floats]:
+def _margin_error(field: Complexes, target: Complexes, half_arcs_rad: Floats | float) -> tuple[Complexes, Floats]:
     """As `_phase_error`, for a logistic loss on m, the distance of f inside its state's nearest boundary.
 
     The step is that of iteratively reweighted least squares for tanh(SIGN_SHARPNESS * m) = 1. A 1-bit map is
     real, so each of its beams has a mirror image, and one of each pair is enough to match its signs.
     """
     inward_normal = target.conj()
-    if bits == 2:
-        inward_normal = inward_normal * phasors(np.copysign(np.float32(math.pi / 4), (field * inward_normal).imag))
+    if np.any(tilt_rad := np.float32(math.pi / 2 - half_arcs_rad)):
+        inward_normal = inward_normal * phasors(np.copysign(tilt_rad, (field * inward_normal).imag))
     level = np.tanh(SIGN_SHARPNESS * (field * inward_normal).real)
     weight = np.sqrt(1.02 - level**2)
     return inward_normal * (SIGN_SHARPNESS * weight), (1 - level) * weight
 
 
-def _refine(beams: Beams, target: Complexes, basis: Floats, bits: int, curved: bool) -> Beams:
+def _refine(
+    beams: Beams, target: Complexes, basis: Floats, half_arcs_rad: Floats | float | None, curved: bool
+) -> Beams:
     """One damped Gauss-Newton step, on the n elements of `target` [N, n] and `basis` [10, n]."""
     (count, beam_count), elements = beams.amplitude.shape, basis.shape[1]
     amplitude = beams.amplitude / np.sqrt(np.vecdot(beams.amplitude, beams.amplitude))[:, None]
     waves = beams.waves(basis)
     field = _weighted_sum(amplitude, waves)
-    # With few states, all that counts is to stay clear of the nearest boundary between them.
-    by_margin = bits == 1 or (bits == 2 and beam_count > 3)
-    sensitivity, residual = fit_error(field, target, bits, by_margin)
+    sensitivity, residual = fit_error(field, target, half_arcs_rad)
     waves *= sensitivity[:, None]
     # Phases and slopes are solved for times their beam's amplitude, so that all columns weigh alike.
     jacobian = np.empty((count, 4 * beam_count + CURVATURE_TERMS * curved, elements), np.float32)

@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.aperture import aperture_of, aperture_on
 from psi_codecs.beam.fit import Beams, phasors
 from psi_codecs.beam.sampling import MAX_SAMPLES, sampling_order
 from psi_codecs.scatter import scatter
 from shared.arrays import Flags, Floats, Integers
+from shared.surface import ElementGrid
 
 CURVATURE_AMPLITUDE = 0.7  # beside beams of unit power
 CURVATURE_STEP_RAD = 0.75
@@ -111,16 +112,16 @@ _shape_tables = lru_cache(maxsize=1)(_ShapeTables)
 
 
 @lru_cache(maxsize=1)
-def surface_terms(shape: tuple[int, int]) -> Floats:
+def surface_terms(grid: ElementGrid) -> Floats:
     """[11, 2M]: the ten terms at every element, twice, and the phase that turns the second half's cosines to sines."""
-    aperture = aperture_of(shape)
+    aperture = aperture_on(grid)
     quadrature = np.repeat(np.array([0, -math.pi / 2], np.float32), aperture.elements)
     return np.vstack([np.tile(aperture.basis, 2), quadrature])
 
 
-def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Integers]:
+def beam_tables(element_grid: ElementGrid, samples: int) -> dict[str, Floats | Integers]:
     """The beam decoder's inputs that depend on the stream alone, by name."""
-    of_shape = _shape_tables(shape)
+    of_shape = _shape_tables(shape := element_grid.shape)
     terms = np.vstack([aperture_of(shape).basis[:3, sampling_order(*shape)], CURVATURE_SEQUENCES])[:, :samples]
     scrambling = SCRAMBLING_RAD[:samples]
     whole = of_shape.fine if 2 * samples < FINE_GRID_BELOW_SYMBOLS else of_shape.coarse
@@ -131,7 +132,7 @@ def beam_tables(shape: tuple[int, int], samples: int) -> dict[str, Floats | Inte
     tables = {
         # The ten terms, the quadrature's phase and the scrambling, at each real symbol: [12, 2n].
         "sample_terms": np.vstack([terms.repeat(2, axis=1), quadrature, scrambling.repeat(2)]),
-        "surface_terms": surface_terms(shape),
+        "surface_terms": surface_terms(element_grid),
         **{f"slope_{name}": table for name, table in slopes._asdict().items()},
         # A curvature is searched for by its three quadratic terms; the cubic ones are small enough to refine.
         **{f"curvature_{name}": table for name, table in curvatures._asdict().items()},

@@ -4,15 +4,16 @@ From the quantised numbers onwards all arithmetic is in integers, so every CPU g
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_of
+from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_on
 from psi_codecs.beam.fit import Beams
 from shared.arrays import Integers, States
-from shared.surface import Surface
+from shared.surface import GRID_SUBSTEPS, Surface
 
 PRECISIONS = 4
 TURN_BITS = 24  # phases are counted in 2^-24 of a turn
@@ -22,24 +23,6 @@ UNIT_VECTORS = np.column_stack([COSINES, np.roll(COSINES, len(COSINES) // 4)])
 # A later beam's amplitude, in 32 steps from the first one's (256) down to 24 dB below it.
 AMPLITUDES = np.rint(256 * 2 ** (-np.arange(32) / 8)).astype(np.int32)
 MAX_CUBIC_SHARE = 0.25  # of the largest curvature
-
-
-def to_bits(values: Integers, widths: list[int]) -> States:
-    """Whole numbers [N, F] -> their bits [N, sum(widths)], the most significant first."""
-    field, shift = _bit_places(widths)
-    return (values[:, field] >> shift & 1).astype(np.uint8)
-
-
-def from_bits(bits: States, widths: list[int]) -> Integers:
-    """The inverse of `to_bits`."""
-    _, shift = _bit_places(widths)
-    totals = np.pad(np.cumsum(bits.astype(np.int64) << shift, axis=1), [(0, 0), (1, 0)])
-    return np.diff(totals[:, np.cumsum([0, *widths])], axis=1)
-
-
-def _bit_places(widths: list[int]) -> tuple[Integers, Integers]:
-    field = np.repeat(np.arange(len(widths)), widths)
-    return field, np.cumsum(widths)[field] - 1 - np.arange(len(field))
 
 
 @dataclass(frozen=True)
@@ -61,10 +44,10 @@ class BeamFormat:
         widths = []
         for beam in range(self.beams):
             precision = self.later_precision if beam else self.precision
-            slopes = [math.ceil(math.log2(side)) + precision + 1 if side > 1 else 0 for side in self.surface.shape]
+            slopes = [math.ceil(math.log2(side)) + precision + 1 if side > 1 else 0 for side in self.surface.grid.shape]
             widths += [precision + 2 if beam else 0, precision + 3, *slopes]
         if self.curved:
-            curvature = aperture_of(self.surface.shape).max_curvature
+            curvature = aperture_on(self.surface.grid).max_curvature
             reaches = np.ceil([*curvature, *[MAX_CUBIC_SHARE * curvature.max()] * 4])
             widths += [int(reach * 1.4).bit_length() + self.precision + 2 if reach else 0 for reach in reaches]
         return widths
@@ -89,14 +72,14 @@ class BeamFormat:
 
     def quantise(self, fitted: Beams) -> Integers:
         """N maps' fitted beams -> the numbers [N, len(widths)] that stand for them."""
-        aperture, count = aperture_of(self.surface.shape), len(fitted.amplitude)
+        aperture, count = aperture_on(self.surface.grid), len(fitted.amplitude)
         order = np.argsort(-fitted.amplitude, axis=1, kind="stable")
         amplitude = np.take_along_axis(fitted.amplitude, order, 1)
         plane = np.take_along_axis(fitted.plane, order[..., None], 1) / math.tau
         levels = 1 << np.reshape(self.widths[: 4 * self.beams], (self.beams, 4))
         slopes = np.rint(plane[..., 1:] / np.maximum(aperture.slope_scale, 1e-9) * levels[:, 2:])
         # The fit's phase is at the surface's centre. The list's is at the element (H // 2, W // 2).
-        offset = [(1 - side % 2) / 2 for side in self.surface.shape]
+        offset = [(1 - side % 2) / 2 for side in self.surface.grid.shape]
         phase = np.rint((plane[..., 0] + slopes / levels[:, 2:] @ offset) * levels[:, 1])
         below = -8 * np.log2(amplitude / amplitude[:, :1] + 1e-9)
         attenuation = np.minimum(below * levels[:, 0] // 32, levels[:, 0] - 1)
@@ -115,8 +98,10 @@ class BeamFormat:
         attenuation[:, 0] = 0
         # Phases overflow 32 bits only by whole turns.
         phase, down, across = (beams[..., 1:] << (TURN_BITS - widths[:, 1:])).astype(np.int32).T[..., None]
-        of_rows = phase + down * (np.arange(rows, dtype=np.int32) - rows // 2)
-        of_cols = across * (np.arange(cols, dtype=np.int32) - cols // 2)
+        of_rows, of_cols = map(
+            _turns_along, (down, across), self.surface.grid.element_places(), self.surface.grid.shape
+        )
+        of_rows += phase
         curvature = self._curvature_turns(numbers) if self.curved else 0
         total = np.zeros((count, rows * cols, 2), np.int32)
         for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
@@ -127,7 +112,7 @@ class BeamFormat:
 
     def _curvature_turns(self, numbers: Integers) -> Integers:
         """The curvature's phase [N, M], in 2^-24 of a turn."""
-        terms = np.rint(aperture_of(self.surface.shape).basis[3:] * 1024).astype(float)
+        terms = np.rint(aperture_on(self.surface.grid).basis[3:] * 1024).astype(float)
         exact = (numbers[:, -CURVATURE_TERMS:] - self._no_curvature) @ terms  # whole numbers, far below 2^53
         turns: Integers = exact.astype(np.int32) * np.int32(self._curvature_step // 1024)
         return turns
@@ -135,6 +120,14 @@ class BeamFormat:
     def states(self, numbers: Integers) -> States:
         """[N, H, W]"""
         return nearest_states(self.field(numbers), self.surface).reshape(-1, *self.surface.shape)
+
+
+def _turns_along(slopes: Integers, places: Sequence[int], side: int) -> Integers:
+    """Slopes [..., 1], in 2^-24 of a turn for each grid point -> the phase [..., n] that they add at n places."""
+    half_turn = 1 << (TURN_BITS - 1)
+    signed = (slopes ^ half_turn) - half_turn
+    turns: Integers = signed // GRID_SUBSTEPS * (np.array(places, np.int32) - side // 2 * GRID_SUBSTEPS)
+    return turns
 
 
 def unit_vectors(turns: Integers) -> Integers:

@@ -1,6 +1,6 @@
 """Packets of version 3, each of which refers to the packet before it. docs/packets.md lays out their fields.
 
-A chain starts with a packet of an earlier version. Each later one has a counter, and a checksum that goes on from that
+A chain starts with a packet of another version. Each later one has a counter, and a checksum that goes on from that
 of all the packets before, so it cannot be read without them.
 """
 
@@ -11,19 +11,12 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from psi_codecs.packets.beam_list import TURN_BITS, to_bits, unit_vectors
+from psi_codecs.packets.beam_list import TURN_BITS, unit_vectors
+from psi_codecs.packets.bits import BitReader, Fields, joined, packed, to_bits
 from psi_codecs.packets.deflated import deflate_corrections, inflate_corrections
-from psi_codecs.packets.format import (
-    CHECKSUM_BYTES,
-    MAX_PACKET_BYTES,
-    BitReader,
-    Fields,
-    Packet,
-    RawBody,
-    joined,
-    packed,
-)
+from psi_codecs.packets.format import CHECKSUM_BYTES, MAX_PACKET_BYTES, Packet, RawBody
 from shared.arrays import Integers, States
+from shared.boards.board import Board
 from shared.errors import InputError
 from shared.surface import Surface
 
@@ -34,7 +27,7 @@ class Kind(IntEnum):
     CHANGES = 0  # the map before, with some elements changed
     TURNED = 1  # the same, after a number of states is added to all elements
     DEFLATED = 2  # the map before, turned, with deflated corrections
-    WHOLE = 3  # a packet of an earlier version, less its checksum
+    WHOLE = 3  # a packet of another version, less its checksum
 
 
 class BrokenChain(InputError):
@@ -76,20 +69,18 @@ def write_whole(reference: Reference, packet: bytes) -> bytes:
     return _write(reference, Kind.WHOLE, [(int.from_bytes(content), 8 * len(content))])
 
 
-def read_packet(data: bytes, reference: Reference | None) -> Reference:
+def read_packet(data: bytes, reference: Reference | None, board: Board | None = None) -> Reference:
     """The packet, of any version, at the start of `data`."""
     reader = BitReader(data)
-    if (version := reader.number(3)) != CHAINED_VERSION:
-        if not 1 <= version < CHAINED_VERSION:
-            raise InputError(f"it has version {version}, and this release reads versions 1 to {CHAINED_VERSION}")
-        packet = Packet.parse(data)
+    if reader.number(3) != CHAINED_VERSION:
+        packet = Packet.parse(data, board)
         return Reference(packet, zlib.crc32(data[: packet.size_bytes]))
     kind, counter = Kind(reader.number(2)), reader.number(COUNTER_BITS)
     if reference is None or counter != (reference.number + 1) % (1 << COUNTER_BITS):
         raise BrokenChain("the packet that it refers to is missing")
     surface = reference.packet.surface
     if kind == Kind.WHOLE:
-        whole = Packet.parse(data[1:], has_checksum=False)
+        whole = Packet.parse(data[1:], board, has_checksum=False)
         surface, body, reader.position = whole.surface, whole.body, 8 * (1 + whole.size_bytes)
     else:
         body = RawBody(surface.bits, _read_changes(reader, kind, reference.packet))
@@ -100,15 +91,16 @@ def read_packet(data: bytes, reference: Reference | None) -> Reference:
     return reference.after(data[:end], Packet(surface, body, end + CHAIN_CHECKSUM_BYTES))
 
 
-def read_packets(stream: BinaryIO) -> Iterator[Packet]:
+def read_packets(stream: BinaryIO, board: Board | None = None) -> Iterator[Packet]:
     """The packets that a stream holds, one after another. A damaged one is refused."""
     ahead, start, count, reference = b"", 0, 0, None
     while ahead := ahead + stream.read(MAX_PACKET_BYTES - len(ahead)):
         count += 1
         try:
-            reference = read_packet(ahead, reference)
+            reference = read_packet(ahead, reference, board)
         except InputError as error:
-            raise InputError(f"packet {count}, at byte {start}, is damaged or is no packet: {error}") from None
+            hint = f". If it was made with{'out this' * bool(board)} --board, read it in the same way" * (count == 1)
+            raise InputError(f"packet {count}, at byte {start}, is damaged or is no packet: {error}{hint}") from None
         yield reference.packet
         ahead, start = ahead[reference.packet.size_bytes :], start + reference.packet.size_bytes
 

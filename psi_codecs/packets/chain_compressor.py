@@ -39,7 +39,7 @@ class ChainCompressor:
             if len(packet) > SHORTEST_WHOLE_BYTES:
                 whole = write_whole(self.reference, self._whole(states, LASTING_SHARE if is_related else 1.0))
                 packet = min(whole, packet, key=len)
-        self.reference = read_packet(packet, self.reference)
+        self.reference = read_packet(packet, self.reference, self._surface.board)
         return packet
 
     def _whole(self, states: States, target_share: float) -> bytes:
@@ -52,7 +52,8 @@ class ChainCompressor:
         agreement = np.vdot(surface.responses[before], surface.responses[wanted]) / surface.elements
         best_turn = int(surface.nearest_states(np.angle([agreement]))[0])
         target_gain = 1.0 if self._max_loss_db is None else 10 ** (-self._max_loss_db / 10)
-        if self._common_phase == CommonPhase.FREE and self._max_loss_db is not None:
+        # On a board, a turned map may round to states that are worse.
+        if self._common_phase == CommonPhase.FREE and self._max_loss_db is not None and not surface.board:
             wanted, best_turn = turned_by(-best_turn, wanted, surface), 0
         turned = {turn: turned_by(turn, before, surface) for turn in (0, best_turn)}
         packets = (

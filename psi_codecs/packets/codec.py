@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from psi_codecs.base import NO_MAP, Codec, Decoded, EncodedBatch, EncoderSession
-from psi_codecs.packets.chain import CHAINED_VERSION, BrokenChain, read_packet
+from psi_codecs.packets.chain import BrokenChain, read_packet
 from psi_codecs.packets.chain_compressor import ChainCompressor
 from psi_codecs.packets.compressor import compress
-from psi_codecs.packets.format import MAX_PACKET_BYTES, VERSION
+from psi_codecs.packets.format import MAX_PACKET_BYTES, NEWEST_VERSION
 from shared.arrays import Floats, Integers, States
 from shared.delivery import PACKET_CODEC
 from shared.errors import InputError
@@ -23,7 +23,7 @@ MAX_ENTROPY_CODED_WORK = 5000  # in elements: beyond it, the shortest correction
 
 class PacketCodec(Codec):
     name = label = PACKET_CODEC
-    id = f"packet-{VERSION}"
+    id = f"packet-{NEWEST_VERSION}"
     digital = True
 
     def lengths(self, surface: Surface) -> range:
@@ -40,10 +40,11 @@ class PacketCodec(Codec):
     def decode_frame(self, frame: Frame, state: Any = None) -> Decoded:
         content, surface = np.packbits(frame.received).tobytes(), frame.settings.surface
         try:
-            reference = read_packet(content, state)
+            reference = read_packet(content, state, surface.board)
         except BrokenChain:
             return Decoded(np.zeros(surface.shape, np.uint8), NO_MAP)
-        if reference.packet.size_bytes != len(content) or reference.packet.surface != surface:
+        held = reference.packet.surface
+        if (reference.packet.size_bytes, held.shape, held.bits) != (len(content), surface.shape, surface.bits):
             raise InputError("a frame holds exactly one packet, for the frame's own surface")
         return Decoded(reference.packet.states(), state=reference)
 
@@ -51,7 +52,7 @@ class PacketCodec(Codec):
 class ChainedPacketCodec(PacketCodec):
     """For `--track`. A chain starts afresh when the sender hears that it broke, or with no feedback, now and then."""
 
-    id = f"packet-{CHAINED_VERSION}"
+    id = f"chained-packet-{NEWEST_VERSION}"
     label = "chained packet"
     keeps_state = True
 

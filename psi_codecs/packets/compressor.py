@@ -1,4 +1,4 @@
-"""Finding each map's shortest packet: raw digits, a beam list, or a beam list with corrections."""
+"""Finding each map's shortest packet: raw digits, a pattern, a beam list with or without corrections, or deflate."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,18 @@ from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Beams, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
 from psi_codecs.packets.corrections import encode_corrections
 from psi_codecs.packets.deflated import deflate_corrections
-from psi_codecs.packets.format import MAX_BEAMS, BeamBody, RawBody, beam_body_bits, raw_body_bits, write_packet
+from psi_codecs.packets.deflated_map import deflate_map
+from psi_codecs.packets.format import (
+    CHECKSUM_BYTES,
+    MAX_BEAMS,
+    BeamBody,
+    RawBody,
+    beam_body_bits,
+    raw_body_bits,
+    with_checksum,
+    write_packet,
+)
+from psi_codecs.patterns.kinds import PATTERNS, Pattern
 from shared import scores
 from shared.arrays import Flags, Floats, Integers, States
 from shared.scores import CommonPhase
@@ -19,6 +30,7 @@ PATIENCE = 3  # beams that may fail to pay for themselves before the search stop
 QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
 CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
 LEAST_CORRECTION_BITS = 8
+LEAST_DEFLATED_BYTES, LEAST_LOSSY_DEFLATED_BYTES = 7, 20  # no shorter packet is beaten by deflate; and few are
 
 
 def compress(
@@ -41,11 +53,23 @@ def compress(
     empty = Fit.empty(states, surface)
     flat, curved = empty.with_another_beam(), empty.with_curvature().with_another_beam()
     is_curved = curved.agreement > flat.agreement + MIN_CURVATURE_ADVANTAGE
-    search.try_raw()
+    for pattern in (None, *(each for each in PATTERNS.values() if each.line(surface))):
+        search.try_digits(pattern)
     search.try_beams(curved[is_curved], np.flatnonzero(is_curved))
     search.try_beams(flat, np.arange(len(states)))
     search.try_corrections(deflated)
-    return [write_packet(surface, search.bodies[index]) for index in range(len(states))]
+    packets = [write_packet(surface, search.bodies[index]) for index in range(len(states))]
+    least_bytes = LEAST_DEFLATED_BYTES if max_loss_db is None else LEAST_LOSSY_DEFLATED_BYTES
+    return [
+        _or_deflated(*each, surface) if len(each[0]) > least_bytes else each[0]
+        for each in zip(packets, states, strict=True)
+    ]
+
+
+def _or_deflated(packet: bytes, states: States, surface: Surface) -> bytes:
+    real = surface.board or surface
+    content = deflate_map(surface.driven(states), surface.bits, real.bits, len(packet) - CHECKSUM_BYTES)
+    return with_checksum(content, surface) if content else packet
 
 
 class _Search:
@@ -62,15 +86,19 @@ class _Search:
         self._predictor = np.full(len(states), -1)
         self._corrected_bits = np.full(len(states), math.inf)
 
-    def try_raw(self) -> None:
+    def try_digits(self, pattern: Pattern | None) -> None:
+        """Those of each element, or of a pattern's states."""
         surface, indices = self._surface, np.arange(len(self._states))
+        lines = pattern.reduce(self._states, surface) if pattern else self._flat
         for kept_bits in range(surface.bits, 0, -1):
-            digits = surface.coarse_digits(self._flat[indices], kept_bits)
-            rows = self._meeting(indices, (digits << (surface.bits - kept_bits)).astype(np.uint8))
-            indices = indices[rows]
+            digits = surface.coarse_digits(lines[indices], kept_bits)
+            made = (digits << (surface.bits - kept_bits)).astype(np.uint8)
+            rows = self._meeting(indices, pattern.expand(made, surface) if pattern else made)
+            if not (indices := indices[rows]).size:
+                return
             for index, own in zip(indices.tolist(), digits[rows], strict=True):
-                self.bodies[index] = RawBody(kept_bits, own)
-            self._bits[indices] = raw_body_bits(surface, kept_bits)
+                if (bits := raw_body_bits(body := RawBody(kept_bits, own, pattern))) < self._bits[index]:
+                    self.bodies[index], self._bits[index] = body, bits
 
     def try_beams(self, fit: Fit, indices: Integers) -> None:
         """Add beams to `fit`, of one beam for each of `indices`, while that could shorten a packet."""
@@ -104,9 +132,10 @@ class _Search:
     def _meeting(self, indices: Integers, made: States) -> Integers:
         """The rows of `made` that are within the target of their maps."""
         wanted = self._states[indices]
-        return np.flatnonzero(
-            scores.gains(wanted, made.reshape(wanted.shape), self._surface, self._common_phase) >= self._target_gain
-        )
+        made = made.reshape(wanted.shape)
+        if self._target_gain == 1:  # on a board, other states can have the full gain too
+            return np.flatnonzero((made == wanted).all(axis=(1, 2)))
+        return np.flatnonzero(scores.gains(wanted, made, self._surface, self._common_phase) >= self._target_gain)
 
     def _try_list(self, form: BeamFormat, numbers: Integers, indices: Integers) -> None:
         for row in self._meeting(indices, form.states(numbers)):
@@ -143,9 +172,12 @@ class _Search:
 
 def corrected(wanted: States, made: States, surface: Surface, target_gain: float) -> States:
     """`made` [M], with its worst elements set to those of `wanted` [M] until the target is met."""
-    shortfall = 1 - np.cos(surface.step_rad * (made.astype(int) - wanted))
+    best, got = (
+        surface.agreements(wanted.reshape(surface.shape), x.reshape(surface.shape)).real for x in (wanted, made)
+    )
+    shortfall = np.maximum(best - got, 0).ravel().round(12)
     best_first = np.argsort(shortfall, kind="stable")
-    allowed = (1 - math.sqrt(target_gain)) * surface.elements - 1e-9
+    allowed = (1 - math.sqrt(target_gain)) * best.sum() - 1e-7
     left = best_first[np.cumsum(shortfall[best_first]) < allowed]
     result: States = wanted.copy()
     result[left] = made[left]

@@ -11,27 +11,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from psi_codecs.packets.beam_list import BeamFormat, from_bits, to_bits
+from psi_codecs.packets.beam_list import BeamFormat
+from psi_codecs.packets.bits import BitReader, Fields, joined, packed, to_bits
 from psi_codecs.packets.corrections import Corrections, decode_corrections
 from psi_codecs.packets.deflated import inflate_corrections
+from psi_codecs.packets.deflated_map import DEFLATED_MAP_VERSION, inflate_map
+from psi_codecs.patterns.kinds import PATTERNS, Pattern
 from shared.arrays import Integers, States
+from shared.boards.board import Board
+from shared.boards.carrier import carrier_of
 from shared.errors import InputError
 from shared.surface import MAX_ELEMENTS, Surface
 
-VERSION = 2  # only a packet with deflated corrections has it, and all others have version 1. chain.py has version 3
+NEWEST_VERSION = DEFLATED_MAP_VERSION  # a packet gets the oldest version that can hold it. chain.py has version 3
+GENERAL_VERSION = 4
+RAW, BEAMS, BEAMS_DEFLATED, FIRST_PATTERN = range(4)  # the kinds of body
+KIND_BITS, SIDE_BITS, OLD_SIDE_BITS = 4, 16, 14
 MAX_BEAMS = 16
 CHECKSUM_BYTES = 2
 MAX_PACKET_BYTES = MAX_ELEMENTS + 16
 
-Fields = list[tuple[int, int]]  # (value, width in bits)
-
 
 @dataclass(frozen=True)
 class RawBody:
-    """Each element's state, to its first `kept_bits` bits."""
+    """The state of each element, or each state of a pattern, to its first `kept_bits` bits."""
 
     kept_bits: int
-    digits: Integers  # [M]
+    digits: Integers  # [M] or [n]
+    pattern: Pattern | None = None
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,8 @@ class BeamBody:
     corrections: Corrections | bytes | None = None  # bytes: deflated
 
 
-def raw_body_bits(surface: Surface, kept_bits: int) -> int:
-    return 4 + kept_bits * surface.elements
+def raw_body_bits(body: RawBody) -> int:
+    return (KIND_BITS if body.pattern else 1) + 3 + body.kept_bits * len(body.digits)
 
 
 def beam_body_bits(beams: BeamFormat, correction_bits: int | None = None) -> int:
@@ -55,29 +62,30 @@ def _length_width(surface: Surface) -> int:
     return (surface.elements * surface.bits // 8).bit_length()
 
 
-def _header(surface: Surface, version: int) -> Fields:
+def _header(surface: Surface, kind: int) -> Fields:
     rows, cols = surface.shape
-    is_usual = rows == cols and rows.bit_count() == 1
-    shape = [(0, 1), (rows.bit_length() - 1, 3)] if is_usual else [(1, 1), (rows - 1, 14), (cols - 1, 14)]
-    return [(version, 3), (surface.bits - 1, 3), *shape]
+    is_general = kind >= FIRST_PATTERN or max(rows, cols) > 1 << OLD_SIDE_BITS
+    side_bits = SIDE_BITS if is_general else OLD_SIDE_BITS
+    is_usual = rows == cols and rows.bit_count() == 1 and rows < 256
+    shape = [(0, 1), (rows.bit_length() - 1, 3)] if is_usual else [(1, 1), (rows - 1, side_bits), (cols - 1, side_bits)]
+    version = GENERAL_VERSION if is_general else 1 + (kind == BEAMS_DEFLATED)
+    return [(version, 3), (surface.bits - 1, 3), *shape, (kind, KIND_BITS) if is_general else (kind != RAW, 1)]
 
 
-def joined(bits: States) -> tuple[int, int]:
-    return int.from_bytes(np.packbits(bits).tobytes()) >> -bits.size % 8, bits.size
-
-
-def _checksum(content: bytes) -> bytes:
-    return binascii.crc_hqx(content, 0xFFFF).to_bytes(CHECKSUM_BYTES)
+def with_checksum(content: bytes, surface: Surface) -> bytes:
+    """It starts from the board's id, so that a packet is refused for any other board, and for none."""
+    start = int(surface.board.id, 16) & 0x7FFF if surface.board else 0xFFFF
+    return content + binascii.crc_hqx(content, start).to_bytes(CHECKSUM_BYTES)
 
 
 def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
-    fields = _header(surface, 2 if isinstance(body, BeamBody) and isinstance(body.corrections, bytes) else 1)
     if isinstance(body, RawBody):
-        digits = to_bits(body.digits[:, None], [body.kept_bits])
-        fields += [(0, 1), (body.kept_bits - 1, 3), joined(digits)]
+        fields = _header(surface, FIRST_PATTERN + list(PATTERNS).index(body.pattern.name) if body.pattern else RAW)
+        fields += [(body.kept_bits - 1, 3), joined(to_bits(body.digits[:, None], [body.kept_bits]))]
     else:
         beams, corrections = body.format, body.corrections
-        fields += [(1, 1), (beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
+        fields = _header(surface, BEAMS_DEFLATED if isinstance(corrections, bytes) else BEAMS)
+        fields += [(beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
         fields += [
             (beams.curved, 1),
             (corrections is not None, 1),
@@ -91,37 +99,7 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
             length = (max(corrections.number.bit_length() - spare, 0) + 7) // 8
             fields += [(corrections.confidence, 5), (corrections.floor, 2), (length, _length_width(surface))]
             fields.append((corrections.number, spare + 8 * length))
-    content = packed(fields)
-    return content + _checksum(content)
-
-
-def packed(fields: Fields) -> bytes:
-    """With zeros to fill the last byte."""
-    number = total = 0
-    for value, width in fields:
-        if value >> width:
-            raise OverflowError(f"{value} does not fit a field of {width} bits")
-        number, total = number << width | int(value), total + width
-    return (number << -total % 8).to_bytes((total + 7) // 8)
-
-
-class BitReader:
-    def __init__(self, data: bytes) -> None:
-        self._data, self.position = data, 0
-
-    def number(self, width: int) -> int:
-        start, self.position = self.position, self.position + width
-        if self.position > 8 * len(self._data):
-            raise InputError("it is cut short")
-        return (
-            int.from_bytes(self._data[start // 8 : (self.position + 7) // 8]) >> -self.position % 8 & (1 << width) - 1
-        )
-
-    def digits(self, count: int, width: int) -> Integers:
-        total = count * width
-        bits = np.unpackbits(np.frombuffer((self.number(total) << -total % 8).to_bytes((total + 7) // 8), np.uint8))
-        digits: Integers = from_bits(bits[:total].reshape(count, width), [width])[:, 0]
-        return digits
+    return with_checksum(packed(fields), surface)
 
 
 @dataclass(frozen=True)
@@ -131,20 +109,24 @@ class Packet:
     size_bytes: int
 
     @classmethod
-    def parse(cls, data: bytes, has_checksum: bool = True) -> "Packet":
-        """The packet at the start of `data`, checked but not yet decoded."""
+    def parse(cls, data: bytes, board: Board | None = None, has_checksum: bool = True) -> "Packet":
+        """The packet at the start of `data`, checked but not yet decoded. For a board, its surface is the carrier."""
         reader = BitReader(data)
-        if (version := reader.number(3)) not in range(1, VERSION + 1):
-            raise InputError(f"it has version {version}, where one of 1 to {VERSION} belongs")
+        if (version := reader.number(3)) not in (1, 2, GENERAL_VERSION, DEFLATED_MAP_VERSION):
+            raise InputError(f"it has version {version}, and this release reads versions 1 to {NEWEST_VERSION}")
         bits = reader.number(3) + 1
-        rows, cols = (reader.number(14) + 1, reader.number(14) + 1) if reader.number(1) else [1 << reader.number(3)] * 2
-        surface = Surface(rows, cols, bits)
-        body = _read_beams(reader, surface, version) if reader.number(1) else _read_raw(reader, surface)
+        if version == DEFLATED_MAP_VERSION:
+            surface, body = _of_whole_map(inflate_map(data, reader, board.bits if board else bits), bits, board)
+        else:
+            surface = _read_surface(reader, bits, SIDE_BITS if version == GENERAL_VERSION else OLD_SIDE_BITS, board)
+            kind = reader.number(KIND_BITS) if version == GENERAL_VERSION else version * reader.number(1)
+            body = (_read_beams if kind in (BEAMS, BEAMS_DEFLATED) else _read_raw)(reader, surface, kind)
         reader.number(-reader.position % 8)
         end = reader.position // 8
         if not has_checksum:
             return cls(surface, body, end)
-        if reader.number(8 * CHECKSUM_BYTES).to_bytes(CHECKSUM_BYTES) != _checksum(data[:end]):
+        reader.number(8 * CHECKSUM_BYTES)
+        if data[: end + CHECKSUM_BYTES] != with_checksum(data[:end], surface):
             raise InputError("its checksum is wrong")
         return cls(surface, body, end + CHECKSUM_BYTES)
 
@@ -153,6 +135,7 @@ class Packet:
         surface, body = self.surface, self.body
         if isinstance(body, RawBody):
             states = (body.digits << (surface.bits - body.kept_bits)).astype(np.uint8)
+            states = body.pattern.expand(states[None], surface) if body.pattern else states
         elif isinstance(body.corrections, bytes):
             states = inflate_corrections(body.corrections, body.format.field(body.numbers[None])[0], surface)
         elif body.corrections:
@@ -162,13 +145,32 @@ class Packet:
         return states.reshape(surface.shape)
 
 
-def _read_raw(reader: BitReader, surface: Surface) -> RawBody:
+def _read_surface(reader: BitReader, bits: int, side_bits: int, board: Board | None) -> Surface:
+    rows, cols = [reader.number(side_bits) + 1 for _ in range(2)] if reader.number(1) else [1 << reader.number(3)] * 2
+    surface = carrier_of(board, bits) if board else Surface(rows, cols, bits)
+    if surface.shape != (rows, cols):
+        raise InputError("its shape is not the board's")
+    return surface
+
+
+def _of_whole_map(states: States, bits: int, board: Board | None) -> tuple[Surface, RawBody | BeamBody]:
+    real = board or Surface(states.shape[0], states.shape[1], bits)
+    if states.shape != real.shape:
+        raise InputError("its shape is not the board's")
+    surface = carrier_of(board, bits) if board else real
+    return surface, RawBody(bits, surface.carried(real.checked_states(states[None])).ravel())
+
+
+def _read_raw(reader: BitReader, surface: Surface, kind: int) -> RawBody:
+    pattern = dict(enumerate(PATTERNS.values(), FIRST_PATTERN)).get(kind)
+    if not (line := surface if kind == RAW else pattern and pattern.line(surface)):
+        raise InputError(f"no body of kind {kind} fits its surface")
     if (kept_bits := reader.number(3) + 1) > surface.bits:
         raise InputError("it has more bits than its surface")
-    return RawBody(kept_bits, reader.digits(surface.elements, kept_bits))
+    return RawBody(kept_bits, reader.digits(line.elements, kept_bits), pattern)
 
 
-def _read_beams(reader: BitReader, surface: Surface, version: int) -> BeamBody:
+def _read_beams(reader: BitReader, surface: Surface, kind: int) -> BeamBody:
     count, precision, drop, curved, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
     if drop > precision:
         raise InputError("its precision is below the least")
@@ -176,7 +178,7 @@ def _read_beams(reader: BitReader, surface: Surface, version: int) -> BeamBody:
     numbers = np.array([reader.number(width) for width in beams.widths])
     if not corrected:
         return BeamBody(beams, numbers)
-    if version == 2:
+    if kind == BEAMS_DEFLATED:
         length = reader.number(_length_width(surface))
         return BeamBody(beams, numbers, reader.number(8 * length).to_bytes(length))
     confidence, floor, length = (reader.number(width) for width in (5, 2, _length_width(surface)))

@@ -56,7 +56,7 @@ class TrackCodec(BundledCodec):
         surface = frame.settings.surface
         if (track := self.moved_on(state, frame)) is None:
             return Decoded(np.zeros(surface.shape, np.uint8), NO_MAP)
-        track, phasors, confidence = self.updated(track, frame, surface_terms(surface.shape))
+        track, phasors, confidence = self.updated(track, frame, surface_terms(surface.grid))
         return Decoded(
             surface.nearest_states(np.arctan2(phasors[1], phasors[0])).reshape(surface.shape), confidence, track
         )
@@ -103,7 +103,7 @@ def tracker_inputs(track: Track, frame: Frame) -> GraphInputs:
     terms[:14] = layout.sample_terms(frame.step, samples, kind.fresh_phase)[..., None]
     terms[14] = 0, -math.pi / 2  # Q = cos(phase - pi/2)
     is_curved, is_free = track.estimate.variances[0, 1:VALUES].any(), ignores_common_phase(frame.settings)
-    flags = frame.step > track.step, kind.fresh_phase, is_curved, is_free, frame.settings.surface.bits >= MIN_FREE_BITS
+    flags = frame.step > track.step, kind.fresh_phase, is_curved, is_free, frame.settings.surface.depth >= MIN_FREE_BITS
     return {
         "mean": track.estimate.mean,
         "covariance": track.estimate.covariance,

@@ -10,8 +10,8 @@ from collections import deque
 
 import numpy as np
 
-from psi_codecs.beam.aperture import aperture_of
-from psi_codecs.beam.fit import OVERSAMPLING, Fit, fit_error, phasors, strongest_bins
+from psi_codecs.beam.aperture import aperture_on
+from psi_codecs.beam.fit import Fit, fit_error, phasors, strongest_slopes
 from psi_codecs.track.angle_code import wrapped
 from psi_codecs.track.state import (
     ACCELERATION,
@@ -58,12 +58,13 @@ class Follower:
     def __init__(self, surface: Surface, allowed_loss_db: float, max_beams: int = MAX_BEAMS) -> None:
         self.surface, self.allowed_loss_db, self.max_beams = surface, allowed_loss_db, max_beams
         self._least_worth_db = allowed_loss_db * (
-            MIN_COARSE_BEAM_WORTH if surface.bits <= COARSE_BITS else MIN_BEAM_WORTH
+            MIN_COARSE_BEAM_WORTH if surface.depth <= COARSE_BITS else MIN_BEAM_WORTH
         )
-        self._aperture = aperture_of(surface.shape)
-        self.elements = self._aperture.scattered(READ_ELEMENTS)
+        self._aperture = aperture_on(surface.grid)
+        self.elements = self._aperture.scattered(READ_ELEMENTS, surface.live)
         self.basis = np.ascontiguousarray(self._aperture.basis[:, self.elements])
         self._responses = surface.responses.astype(np.complex64)
+        self._half_arcs_rad: Floats | float | None = None  # of the last map's states, if it is fitted by margin
         self.estimate, self.curved = Estimate.empty(), False
         self.common_rad = 0.0  # the map is the phase of `field` * exp(j common_rad)
         self.common_step_rad = 0.0  # since the map before
@@ -134,10 +135,14 @@ class Follower:
         return _loss_db(float(np.vdot(self.rounded(field), target).real) / len(target))
 
     def rounded(self, field: Complexes) -> Complexes:
-        return self._responses.take(self.surface.nearest_states(np.angle(field)))
+        return self._responses.take(self.surface.snapped(self.surface.nearest_states(np.angle(field)), self.elements))
 
     def _read(self, states: States) -> Complexes:
-        return self._responses.take(states.ravel()[self.elements])
+        """The responses [n] of a map [H, W]. The last map that is read is the one that is fitted."""
+        read = states.ravel()[self.elements]
+        if self.surface.depth <= COARSE_BITS:
+            self._half_arcs_rad = self.surface.half_arcs_rad(read, self.elements)
+        return self._responses.take(read)
 
     def _free_angle(self, correlation: complex) -> float:
         """A 1-bit map shows only the field's real part, in which a common phase cannot be told from the beams' own."""
@@ -238,7 +243,7 @@ class Follower:
         beams = beams_of(mean)
         waves = beams.waves(self.basis)[0]
         field = beams.amplitude[0] @ waves
-        sensitivity, residual = fit_error(field, target, self.surface.bits, by_margin=self.surface.bits <= COARSE_BITS)
+        sensitivity, residual = fit_error(field, target, self._half_arcs_rad)
         waves *= sensitivity
         jacobian = np.zeros((len(mean), VALUES, len(target)), np.float32)
         jacobian[COMMON_TOKENS:, SLOPES] = (-beams.amplitude.T * waves.imag)[:, None] * self.basis[1:3]
@@ -265,11 +270,10 @@ class Follower:
         """The strongest wave in what was missed of the last maps, if it is worth its cost."""
         if len(self._missed) < 2 or self.estimate.beam_count >= self.max_beams:
             return
-        missed, grid = np.array(self._missed), self._aperture.slope_grid(OVERSAMPLING)
+        missed = np.array(self._missed)
         spread = np.zeros((len(missed), self.surface.elements), np.complex64)
         spread[:, self.elements] = missed
-        bins = strongest_bins(spread.reshape(1, -1, *self.surface.shape), [len(axis) for axis in grid])
-        slopes = np.array([axis[at[0]] for axis, at in zip(grid, bins, strict=True)], np.float32)
+        slopes = strongest_slopes(spread[None], self._aperture)[0]
         amplitudes = missed @ phasors(-slopes @ self.basis[1:3]) / len(target)
         if abs(amplitudes[-2]) < 0.5 * abs(amplitudes[-1]):  # it has only just appeared, so its turn is not known
             return
@@ -291,7 +295,7 @@ class Follower:
 
     def _drop_a_beam(self, target: Complexes) -> None:
         """The weakest, if it has long gained next to nothing, or the others would have done with room to spare."""
-        worth_db = (8 if self.surface.bits == 1 else 2.7) * self.estimate.mean[COMMON_TOKENS:, AMPLITUDE] ** 2
+        worth_db = (8 if self.surface.depth == 1 else 2.7) * self.estimate.mean[COMMON_TOKENS:, AMPLITUDE] ** 2
         self._worth_db = np.append(self._worth_db, 2 * worth_db[len(self._worth_db) :])
         self._worth_db += SLOW_SMOOTHING * (worth_db - self._worth_db)
         self._high_loss_db = max(self.usual_loss_db, (1 - SLOW_SMOOTHING / 4) * self._high_loss_db)

@@ -91,8 +91,8 @@ _frame_layout = lru_cache(maxsize=8)(FrameLayout)
 
 
 def ignores_common_phase(settings: StreamSettings) -> bool:
-    return settings.common_phase == CommonPhase.FREE and settings.surface.bits >= MIN_FREE_BITS
+    return settings.common_phase == CommonPhase.FREE and settings.surface.depth >= MIN_FREE_BITS
 
 
 def layout_of(settings: StreamSettings) -> FrameLayout:
-    return _frame_layout(settings.surface.shape, settings.surface.bits, settings.link.snr_db)
+    return _frame_layout(settings.surface.grid.shape, settings.surface.depth, settings.link.snr_db)

@@ -59,5 +59,5 @@ def _example(surface: Surface, beams: int, symbols: int) -> dict[str, Tensor]:
     frame = Frame(
         "", StreamSettings(surface, symbols), rng.standard_normal(symbols), np.full(symbols, 0.9), step=1, kind=1
     )
-    inputs = tracker_inputs(track, frame) | {"surface_terms": surface_terms(surface.shape)}
+    inputs = tracker_inputs(track, frame) | {"surface_terms": surface_terms(surface.grid)}
     return {name: torch.tensor(value) for name, value in inputs.items()}

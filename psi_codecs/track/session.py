@@ -88,7 +88,7 @@ class TrackSession:
         self._target_db = target_db or SET_LENGTH_TARGET_DB
         if target_db:
             self.follower = Follower(
-                stream.surface, (COARSE_FIT_SHARE if stream.surface.bits <= COARSE_BITS else FIT_SHARE) * target_db
+                stream.surface, (COARSE_FIT_SHARE if stream.surface.depth <= COARSE_BITS else FIT_SHARE) * target_db
             )
         else:
             self.follower = Follower(stream.surface, SET_LENGTH_FIT_DB, min(max(3 * stream.symbols // 4, 2), MAX_BEAMS))

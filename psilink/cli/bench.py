@@ -1,6 +1,5 @@
 """`psilink bench`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -64,12 +63,15 @@ def bench(
     symbols = min(52, surface.elements // 2) if symbols is None else symbols
     options = SendOptions(codec=codec, symbols=symbols, seed=0, virtual_only=not move_surface)
     workload = Workload(models, scenario, surface, options)
-    report: dict[str, Any] = {
-        "version": 1,
-        "hardware": describe_hardware(),
-        "workload": {"codec": codec, "scenario": scenario, **asdict(surface), "symbols": options.symbols},
-    }
     with network.connected(network.Targets(irs, bs, tls, models, move_surface)) as (connection, client):
+        if board := client.board():
+            surface, workload = board, Workload(models, scenario, board, options)
+        described = {"rows": surface.rows, "cols": surface.cols, "bits": surface.bits, "symbols": options.symbols}
+        report: dict[str, Any] = {
+            "version": 1,
+            "hardware": describe_hardware(),
+            "workload": {"codec": codec, "scenario": scenario, **described},
+        }
         note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
         timings, report["streamed_maps_per_second"] = network.time_nodes(workload, connection, client, frames)
         if rate_hz:

@@ -86,8 +86,7 @@ def evaluate(
     if file:
         maps = StoredMaps.read(file, read := map_options.read(file), channels)
     else:
-        surface = opt.surface_of(map_options.shape, map_options.bits)
-        maps = GeneratedMaps(scenario or "multipath", count, surface, seed, antennas, users)
+        maps = GeneratedMaps(scenario or "multipath", count, map_options.surface(), seed, antennas, users)
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
     lengths = [*_values(symbols, int, "--symbols", ()), *(symbols_at_rate(each, maps.surface) for each in rates)]
     snrs_db, targets_db = (_values(snr, float, "--snr", [15.0]), _values(target_loss, float, "--target-loss", [1.0]))

@@ -22,10 +22,10 @@ def compare_on_route(
     for scheme in set(schemes) - OWN_SCHEMES.keys():
         rival(scheme)  # refuses an unknown one before any work
     use_threads()
-    draws, rows = math.ceil(frames / len(maps.states)), []
+    draws, rows = math.ceil(frames / len(maps.requested)), []
     with progress_bar() as bar:
         for options, scheme in bar.track(list(itertools.product(each_run, schemes)), description="tuning and running"):
-            row = compare(scheme, maps.states, maps.surface, options, draws, models)
+            row = compare(scheme, maps.requested, maps.surface, options, draws, models)
             rows.append(row | {"maps": name, "draws": draws} | {key: getattr(options, key) for key in SHOWN_OPTIONS})
     return Results(tables={"tracking": rows})
 

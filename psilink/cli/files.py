@@ -54,11 +54,11 @@ def compress(
     path = _output(file, target, out)
     maps = map_options.read(file)
     with replacing(path) as stream, progress_bar() as bar:
-        packets = bar.track(compress_maps(maps, options), len(maps.states), description="compressing")
+        packets = bar.track(compress_maps(maps, options), len(maps.requested), description="compressing")
         sizes = [stream.write(packet) for packet in packets]
     with path.open("rb") as stream:
-        decoded, _ = decompress_stream(stream)
-    gains = Delivery(maps.surface, maps.states, decoded, [], StageTimes(), None, common_phase).gains
+        decoded, _ = decompress_stream(stream, maps.surface.board)
+    gains = Delivery(maps.surface, maps.requested, decoded, [], StageTimes(), None, common_phase).gains
     result = {
         "version": 1,
         "maps": len(sizes),
@@ -81,15 +81,17 @@ def decompress(
     file: Annotated[Path, Argument(metavar="IN", help="Packets, from `psilink compress`.")],
     target: Target = None,
     out: Out = None,
+    board: opt.BoardFile = None,
 ) -> None:
     """Turn packets back into maps."""
     from psilink.digital import decompress_stream
+    from psilink.files.boards import as_board
     from psilink.files.reader import reading_file
     from psilink.files.writers import write_map_file
 
-    path = _output(file, target, out)
+    path, real = _output(file, target, out), as_board(board)
     with reading_file(file), file.open("rb") as stream:
-        states, surface = decompress_stream(stream)
+        states, surface = decompress_stream(stream, real)
     write_map_file(path, states, surface)
     note(f"wrote {len(states)} x {surface} to {path}")
 

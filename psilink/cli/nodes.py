@@ -3,8 +3,8 @@
 import logging
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +16,12 @@ from shared.errors import InputError
 from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
 
 if TYPE_CHECKING:
+    from shared.boards.board import Board
     from shared.serving.tls import Listening
 
 Decorator = Callable[[Any], Any]
 PORT, PATH = click.IntRange(1, 65535), click.Path(path_type=Path)
-SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, or your own module:Class."
+SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, openris:HOST, or your own module:Class."
 MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 192 beyond 64x64, or with your own models."
 
 app = click.Group()
@@ -51,6 +52,7 @@ codec_options = _together(
     option("--model", "models", type=PATH, multiple=True, help="A model bundle, or a folder of them; repeatable."),
     option("--codec", "codecs", multiple=True, help="A codec of your own: module:Class, or its name; repeatable."),
 )
+board_option = option("--board", type=PATH, metavar="FILE.toml", help="A real board's states, faults and layout.")
 budget_options = _together(
     option("--latency-budget-ms", "latency_ms", default=20.0, help="A frame's deadline at the IRS."),
     option("--memory-budget-mib", "memory_mib", type=float, help=MEMORY_HELP),
@@ -60,11 +62,13 @@ budget_options = _together(
 
 @app.command()
 @option("--surface", default="virtual", help=SURFACE_HELP)
+@board_option
 @listening_options(IRS_PORT)
 @codec_options
 @budget_options
 def irs(
     surface: str,
+    board: Path | None,
     models: list[Path],
     codecs: list[str],
     latency_ms: float,
@@ -84,14 +88,15 @@ def irs(
     from psi_codecs.registry import Codecs
 
     budgets, runtime = Budgets(latency_ms, memory_mib, driver_ms), Runtime(memory_mib)
-    serve(Codecs(runtime, models, codecs), runtime, make_driver(surface), budgets, listening)
+    serve(Codecs(runtime, models, codecs), runtime, make_driver(surface), _read_board(board), budgets, listening)
 
 
 @app.command()
 @option("--irs", multiple=True, metavar="[NAME=]HOST:PORT", default=[DEFAULT_IRS], help="An IRS node; repeatable.")
+@board_option
 @listening_options(BS_PORT)
 @codec_options
-def bs(irs: list[str], models: list[Path], codecs: list[str], **address: Any) -> None:
+def bs(irs: list[str], board: Path | None, models: list[Path], codecs: list[str], **address: Any) -> None:
     """Run a base-station node: the encoders and the simulated link."""
     listening = _prepare_node(**address)
     named = [each.rpartition("=") for each in irs]
@@ -104,17 +109,19 @@ def bs(irs: list[str], models: list[Path], codecs: list[str], **address: Any) ->
     from psi_codecs.registry import Codecs
 
     use_threads()
-    serve(Codecs(Runtime(), models, codecs), targets, listening)
+    serve(Codecs(Runtime(), models, codecs), targets, _read_board(board), listening)
 
 
 @app.command()
 @option("--port", type=click.IntRange(1, 65400), default=BS_PORT, help="The BS's gRPC port; the others follow it.")
 @option("--surface", multiple=True, metavar="[NAME=]DRIVER", help=f"{SURFACE_HELP} Repeat it for more IRS nodes.")
+@option("--board", "boards", multiple=True, metavar="[NAME=]FILE.toml", help="A board file, for one or all.")
 @codec_options
 @budget_options
 def up(
     port: int,
     surface: list[str],
+    boards: list[str],
     models: list[Path],
     codecs: list[str],
     latency_ms: float,
@@ -123,6 +130,7 @@ def up(
 ) -> None:
     """Run both nodes on loopback until Ctrl-C. An IRS that stops is started again."""
     from irs_decoder.budgets import Budgets
+    from irs_decoder.controller import fixed_surface
     from irs_decoder.drivers.registry import make_driver
     from irs_decoder.runtime import Runtime
     from psi_codecs.registry import Codecs
@@ -135,15 +143,17 @@ def up(
     # Bad input is refused here, once, and not by each node.
     Codecs(Runtime(), models, codecs)
     Budgets(latency_ms, memory_mib, driver_ms)
-    for driver in drivers.values():
-        make_driver(driver).close()
+    board_files = _board_files(boards, drivers)
+    for name, words in drivers.items():
+        with closing(make_driver(words)) as driver:
+            fixed_surface(driver, _read_board(board_files.get(name)))
     budgets = ["--latency-budget-ms", latency_ms, "--driver-budget-ms", driver_ms]
     if memory_mib:
         budgets += ["--memory-budget-mib", memory_mib]
     own = [*model_options(models), *(f"--codec={name}" for name in codecs)]
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background
-    with suppress(KeyboardInterrupt), running_nodes(ports, own, budgets, drivers) as nodes:
+    with suppress(KeyboardInterrupt), running_nodes(ports, own, budgets, drivers, board_files) as nodes:
         note(f"ready: psilink send FILE --bs {nodes[0].target}, and http://{LOOPBACK}:{port + 1}/")
         while True:
             time.sleep(0.2)
@@ -168,6 +178,23 @@ def certs(out: Path, host: list[str]) -> None:
 
     write_certificates(out, host)
     note(f"wrote {out}: give each party its own folder with --tls, as in --tls {out / 'irs'}")
+
+
+def _read_board(path: Path | None) -> "Board | None":
+    if path is None:  # and the readers take none of the IRS's memory
+        return None
+    from psilink.files.boards import read_board
+
+    return read_board(path)
+
+
+def _board_files(words: list[str], surfaces: Collection[str]) -> dict[str, Path]:
+    """By the surfaces' names. A later --board overrules an earlier one."""
+    files: dict[str, Path] = {}
+    for word in words:
+        name, _, file = word.partition("=")
+        files |= {name: Path(file)} if name in surfaces and file else dict.fromkeys(surfaces, Path(word))
+    return files
 
 
 def _prepare_node(

@@ -13,7 +13,8 @@ from psilink.cli.output import note
 from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from shared.maps.interpret import Maps
+    from shared.boards.board import Board
+    from shared.maps.interpret import Maps, Reading
     from shared.surface import Surface
 
 SCENARIO_HELP = "uniform, los, multipath, rich, twohop, multiuser, nearfield or designed."
@@ -22,6 +23,9 @@ CODEC_HELP = "auto, beam, packed, prompt or your own. Default: your own model if
 
 Bits = Annotated[int | None, Option(help="Bits per element, 1 to 8.")]
 Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of one map.")]
+BoardFile = Annotated[
+    Path | None, Option("--board", metavar="FILE.toml", help="A real board's states, faults and layout.")
+]
 Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly.")]
 Track = Annotated[bool, Option("--track", help="The maps follow one another in time: send only what has changed.")]
 CommonPhase = Annotated[str, Option(help="counts, or free if a phase common to all elements is no loss.")]
@@ -62,26 +66,35 @@ class MapOptions:
     """How to read a file of maps."""
 
     bits: Bits = None
-    unit: Annotated[str | None, Option(help="What the file's values are: state, rad, deg, pi, turn or phasor.")] = None
+    board: BoardFile = None
+    unit: Annotated[str | None, Option(help="The file's numbers: state, value, rad, deg, pi, turn or phasor.")] = None
     first_state: Annotated[int, Option(min=-256, max=256, help="What the file calls state 0, such as 1.")] = 0
     shape: Shape = None
     order: Annotated[str | None, Option(help="How flat maps were flattened: row or column.")] = None
     var: Annotated[str | None, Option(help="The array or sheet to read; a.b for a struct's field.")] = None
     columns: Annotated[str | None, Option(metavar="A-B", help="The columns that hold the maps, from 1.")] = None
 
-    def read(self, file: Path) -> "Maps":
-        """Read a user's file, and say how it was read."""
+    def surface(self) -> "Surface":
+        """For generated maps, in place of a file."""
+        return self._reading().on_its_board().board or surface_of(self.shape, self.bits)
+
+    def read(self, file: Path, known_board: "Board | None" = None) -> "Maps":
+        """Read a user's file, and say how it was read. `known_board` stands in where no --board is given."""
         from psilink.files.reader import read_map_file
+
+        maps = read_map_file(file, self._reading(known_board))
+        note(f"{file}: {maps}")
+        return maps
+
+    def _reading(self, known_board: "Board | None" = None) -> "Reading":
+        from psilink.files.boards import as_board
         from shared.maps.interpret import Reading
         from shared.surface import parse_shape
 
         shape = None if self.shape is None else parse_shape(self.shape)
         columns = None if self.columns is None else _parse_columns(self.columns)
-        maps = read_map_file(
-            file, Reading(self.bits, self.unit, shape, self.order, self.var, self.first_state, columns)
-        )
-        note(f"{file}: {maps}")
-        return maps
+        board = as_board(self.board) or known_board
+        return Reading(self.bits, self.unit, shape, self.order, self.var, self.first_state, columns, board)
 
 
 def reads_maps(command: Callable[..., None]) -> Callable[..., None]:

@@ -50,6 +50,10 @@ def send_or_simulate(
     period_ms: Annotated[
         float | None, Option(metavar="MS", help="The time between maps. Delay and drops then act on a virtual clock.")
     ] = None,
+    dwell_ms: Annotated[float, Option(metavar="MS", help="Each map stays on the surface for at least this long.")] = 0,
+    log: Annotated[
+        Path | None, Option(metavar="FILE", help="Add a line for each write to the surface: CSV, or else JSON Lines.")
+    ] = None,
     irs: Annotated[str | None, Option(metavar="NAME", help="The surface, if the base station has several.")] = None,
     tls: opt.TlsFolder = None,
     seed: opt.Seed = 0,
@@ -59,23 +63,36 @@ def send_or_simulate(
     *,
     map_options: opt.MapOptions,
 ) -> None:
+    from psilink.files.write_log import log_writes
     from psilink.files.writers import check_map_output, write_map_file
     from shared.options import OPTION_FIELDS, SendOptions, new_stream_name
 
     given = {name: value for name, value in context.params.items() if name in OPTION_FIELDS}
-    options = SendOptions.given(**given, stream=new_stream_name())
+    options = SendOptions.given(**given, stream=new_stream_name(), record_writes=log is not None)
     if plot:
         from psilink.picture import check_picture_output, draw_delivery
 
         check_picture_output(plot)
-    maps = map_options.read(file)
+    client = None if context.info_name == "simulate" else _client(bs, tls, models or [])
+    maps = map_options.read(file, client.board(irs) if client and not map_options.board else None)
     if out:
         check_map_output(out, maps.surface)
         opt.check_not_input(out, file)
-    sender = _sender(context.info_name == "simulate", bs, tls, models or [], codec)
+    if log:
+        opt.check_not_input(log, file, map_options.board)
+        if any(other and other.resolve() == log.resolve() for other in (out, plot)):
+            raise InputError("--log needs a file of its own")
+        log_writes(log, [])
+    sender = client or _simulator(models or [], codec)
     with progress_bar() as bar:
-        task = bar.add_task("sending", total=len(maps.states))
-        delivery = sender.deliver(maps.states, maps.surface, options, on_batch=lambda count: bar.advance(task, count))
+        task = bar.add_task("sending", total=len(maps.requested))
+
+        def on_batch(part: "Delivery") -> None:
+            bar.advance(task, len(part.states))
+            if log:
+                log_writes(log, part.writes)
+
+        delivery = sender.deliver(maps.requested, maps.surface, options, on_batch=on_batch)
     if out:
         write_map_file(out, delivery.states, maps.surface)
     if plot:
@@ -86,20 +103,22 @@ def send_or_simulate(
         _print_summary(delivery)
     if missed := int(delivery.target_missed.sum()):
         note(
-            f"warning: {missed} of {len(maps.states)} maps could not be brought within "
+            f"warning: {missed} of {len(maps.requested)} maps could not be brought within "
             f"{options.target_loss_db:g} dB; they went as well as they could"
         )
         raise typer.Exit(TARGET_MISSED)
 
 
-def _sender(simulated: bool, bs: str, tls: Path | None, models: list[Path], codec: str | None) -> "Sender":
-    if simulated:
-        from psi_codecs.cpu import use_threads
-        from psilink.simulator import Simulator
-        from shared.options import AUTO_CODEC
+def _simulator(models: list[Path], codec: str | None) -> "Sender":
+    from psi_codecs.cpu import use_threads
+    from psilink.simulator import Simulator
+    from shared.options import AUTO_CODEC
 
-        use_threads()
-        return Simulator(models, [codec] if codec and codec != AUTO_CODEC else [])
+    use_threads()
+    return Simulator(models, [codec] if codec and codec != AUTO_CODEC else [])
+
+
+def _client(bs: str, tls: Path | None, models: list[Path]) -> "Sender":
     if models:
         raise InputError("the nodes hold the models: give --model to `psilink up`, or use `psilink simulate`")
     from psilink.client import Client

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from psilink.lab.sources import MapSource
     from psilink.lab.tracking.training import TrackTrainer
     from psilink.lab.training import Trainer
-    from shared.maps.interpret import Maps
 
 INTERRUPTED = 130
 
@@ -69,10 +68,8 @@ def train(
     checkpoint = out / CHECKPOINT_FILE
     if (out / MANIFEST_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already holds a model: choose another --out, or remove it")
-    kind, shape, bits = model_class(codec), map_options.shape, map_options.bits
-    if kind.fits_any_surface and not (file or scenario or shape or bits):
-        scenario = "mixed"
-    source = _source(map_options.read(file) if file else None, scenario, shape, bits)
+    kind = model_class(codec)
+    source = _source(file, scenario, map_options, kind.fits_any_surface)
     asked = {"snr_db": snr, "channels": channel, "rates": rate, "fading": fading, "receiver": receiver}
     prompts = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items() if value}
     bits_per_symbol = {"1/2": 2, "0.5": 2, "1/4": 4, "0.25": 4, "1/8": 8, "0.125": 8}.get(cr, 0)
@@ -113,18 +110,26 @@ def train(
     note(f"wrote {bundle.label} ({bundle.digest}) to {out}")
 
 
-def _source(maps: "Maps | None", scenario: str | None, shape: str | None, bits: int | None) -> "MapSource":
+def _source(file: Path | None, scenario: str | None, map_options: opt.MapOptions, fits_any: bool) -> "MapSource":
+    """For a board, a model is trained on its carrier."""
     from psilink.lab.sources import FileSource, MixedSource, ScenarioSource
+    from shared.boards.carrier import best_carrier
+    from shared.maps.batching import batches, join
+    from shared.surface import Surface, are_states
 
-    if maps is None and scenario == MixedSource.label:
-        if shape or bits:
-            raise InputError("the mixed scenario has every shape and depth: leave out --shape and --bits")
+    if file:
+        if scenario is not None:
+            raise InputError("give a file or --scenario, not both")
+        maps = map_options.read(file)
+        carrier = best_carrier(maps.surface, are_states(maps.requested))
+        return FileSource(join(map(carrier.carried, batches(maps.requested))), Surface(*carrier.shape, carrier.bits))
+    names_a_surface = map_options.shape or map_options.bits or map_options.board
+    if scenario == MixedSource.label or (fits_any and not (scenario or names_a_surface)):
+        if names_a_surface:
+            raise InputError("the mixed scenario has every shape and depth: leave out --shape, --bits and --board")
         return MixedSource()
-    if maps is None:
-        return ScenarioSource(scenario or "multipath", opt.surface_of(shape, bits))
-    if scenario is not None:
-        raise InputError("give a file or --scenario, not both")
-    return FileSource(maps.states, maps.surface)
+    carrier = best_carrier(map_options.surface())
+    return ScenarioSource(scenario or "multipath", Surface(*carrier.shape, carrier.bits))
 
 
 def _run(trainer: "Trainer | TrackTrainer") -> None:

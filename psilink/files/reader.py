@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from psilink.files import containers
 from psilink.files.stored import Stored
@@ -11,6 +14,7 @@ from psilink.files.text import load_text
 from shared.errors import InputError
 from shared.maps import doubts
 from shared.maps.interpret import UNIT_WORDS, Maps, Reading, interpret
+from shared.maps.units import Unit
 
 ARRAY_LOADERS = {".npy": containers.load_npy, ".npz": containers.load_npz, ".json": containers.load_json}
 IMAGES, WORKBOOKS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm"), (".xlsx", ".xlsm")
@@ -40,6 +44,7 @@ def reading_file(path: Path) -> Iterator[None]:
 
 def read_map_file(path: Path, reading: Reading) -> Maps:
     suffix = path.suffix.lower()
+    reading = reading.on_its_board()
     with reading_file(path):
         if not path.stat().st_size and path.is_file():
             raise InputError("it is empty")
@@ -56,6 +61,16 @@ def read_map_file(path: Path, reading: Reading) -> Maps:
             if not stored.is_stack:
                 doubts.check_axis_order(values, is_matlab)
         return interpret(values, _agreed(reading, stored), is_matlab)
+
+
+def read_table(path: Path, shape: tuple[int, int]) -> NDArray[Any]:
+    """A number for each element [H, W], from a file of any kind that maps come in."""
+    with reading_file(path):
+        values = _load(path, path.suffix.lower(), Reading(shape=shape)).values
+        if values.squeeze().shape != tuple(side for side in shape if side > 1):
+            found = "x".join(map(str, values.shape))
+            raise InputError(f"it must hold {shape[0]}x{shape[1]} numbers, one for each element, not {found}")
+        return values.reshape(shape)
 
 
 def _load(path: Path, suffix: str, reading: Reading) -> Stored:
@@ -81,7 +96,10 @@ def _load(path: Path, suffix: str, reading: Reading) -> Stored:
 def _agreed(reading: Reading, stored: Stored) -> Reading:
     """What the user says and what the file says, together."""
     if stored.bits and reading.bits not in (None, stored.bits):
-        raise InputError(f"it holds {stored.bits}-bit states, which contradicts --bits {reading.bits}")
+        said = "the board" if reading.board else f"--bits {reading.bits}"
+        raise InputError(f"it holds {stored.bits}-bit states, which contradicts {said}")
+    if stored.unit == Unit.STATE and not stored.bits and reading.board and reading.board.values is not None:
+        return reading  # lines of digits may be the board's own values
     if stored.unit and reading.unit not in (None, stored.unit):
         raise InputError(f"it holds {UNIT_WORDS[stored.unit]}, which contradicts --unit {reading.unit}")
     return replace(reading, unit=stored.unit or reading.unit, bits=stored.bits or reading.bits)

@@ -38,10 +38,8 @@ def load_text(path: Path, reading: Reading) -> Stored:
 def read_pages(rest: Iterator[list[Line]], reading: Reading) -> Stored:
     """One table [rows, columns] or several [N, rows, columns]. The first page shows how they are written."""
     head = next(rest, [])
-    pages, head = (
-        itertools.chain([head], rest),
-        [each for each in head if not COMMENT.match(each[1]) or HEX_START.match(each[1])],
-    )
+    pages: Iterator[list[Line]] = itertools.chain([head], rest)
+    head = [each for each in head if not COMMENT.match(each[1]) or HEX_START.match(each[1])]
     numeric = [line for _, line in head if re.search(r"\d", line)]
     if any(map(HEX_START.match, numeric)) or 2 * sum(bool(in_text(x, PATTERN)) for x in numeric) > len(numeric):
         return Stored(
@@ -69,7 +67,7 @@ def _pages(stream: io.TextIOWrapper) -> Iterator[list[Line]]:
 
 def _hex_maps(page: list[Line], columns: slice | None) -> States:
     """A line's pattern may stand in any column. After one that starts the line, the rest is a remark."""
-    maps = []
+    maps: list[States] = []
     for number, line in page:
         text = " ".join(re.split(r"\s*[,;\t|]\s*|\s+", line.strip())[columns]) if columns else line
         start = HEX_START.match(text)

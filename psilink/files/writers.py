@@ -70,7 +70,7 @@ WRITERS: dict[str, Callable[[IO[bytes], States, Surface], None]] = {
 def check_map_output(path: Path, surface: Surface) -> None:
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"maps are written as {', '.join(WRITERS)}, not {path.name!r}")
-    if path.suffix.lower() == ".hex" and surface != hex_patterns.SURFACE:
+    if path.suffix.lower() == ".hex" and not hex_patterns.SURFACE.can_take(surface):
         raise InputError(f"a .hex file holds {hex_patterns.SURFACE} maps, not {surface}")
     check_writable(path)
 

@@ -39,13 +39,20 @@ class Point(BaseModel, frozen=True):
     receiver: str
     seed: int
     common_phase: Literal["free"] | None = None  # else it counts
+    board: str | None = None  # its id
     setting: str = ""  # what a tuned scheme chose here, or a network's size and training
     scores: dict[str, Estimate]
 
     @classmethod
     def on_link(cls, link: LinkModel, surface: Surface, **fields: Any) -> "Point":
         conditions = {name: getattr(link, name) for name in ("snr_db", "channel", "fading", "receiver")}
-        return cls(shape=surface.shape, bits=surface.bits, **conditions, **fields)
+        return cls(
+            shape=surface.shape,
+            bits=surface.bits,
+            board=surface.board.id if surface.board else None,
+            **conditions,
+            **fields,
+        )
 
     @property
     def elements(self) -> int:

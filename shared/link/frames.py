@@ -19,7 +19,7 @@ class StreamSettings:
     The link and the length are the papers' prompt, s = {SNR, channel type, rate}.
     """
 
-    surface: Surface
+    surface: Surface  # for a board, its carrier
     symbols: int
     link: LinkModel = field(default_factory=LinkModel)  # as the sender believes it to be
     objective: str = Objective.GAIN
@@ -42,15 +42,13 @@ class StreamSettings:
     def for_irs(self) -> "StreamSettings":
         """An IRS is not told the prompt. Of the link, it gets the SNR that the sender laid the frames out for."""
         told = self.symbols, self.link.snr_db, self.objective, self.common_phase
-        return irs_settings(*self.surface.shape, self.surface.bits, *told)
+        return irs_settings(self.surface, *told)
 
 
 @lru_cache(maxsize=256)
-def irs_settings(
-    rows: int, cols: int, bits: int, symbols: int, snr_db: float, objective: str, common_phase: str
-) -> StreamSettings:
+def irs_settings(surface: Surface, symbols: int, snr_db: float, objective: str, common_phase: str) -> StreamSettings:
     return StreamSettings(
-        Surface(rows, cols, bits),
+        surface,
         symbols,
         LinkModel(snr_db),
         choose(Objective, objective),
@@ -81,6 +79,7 @@ class Answer(NamedTuple):
     decode_s: float = 0.0
     copies: int = 1  # that the link carried, of which all but the last were lost
     in_doubt: bool = False  # it was not confirmed, but may have been applied
+    time_s: float = 0.0  # since 1970, on the IRS's clock, once the surface had it
 
     def heard_with(self, feedback: str) -> "Answer | None":
         """As much as the base station may act on."""

@@ -39,6 +39,8 @@ class SimulatedLink(Link):
     @property
     def window(self) -> int:
         """From the bandwidth-delay product. A slow surface gets one frame at a time, and so stops at once."""
+        if self._options.is_stepwise:
+            return 1
         round_trip_s = self._irs.round_trip_s + self._delay_s
         return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
 

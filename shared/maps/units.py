@@ -1,5 +1,6 @@
 """What a map's numbers mean. Where two readings are plausible, this refuses and does not guess."""
 
+import itertools
 import math
 from enum import StrEnum
 from typing import Any
@@ -10,15 +11,17 @@ from numpy.typing import NDArray
 from shared.arrays import Floats
 from shared.errors import InputError
 from shared.maps.batching import batches
-from shared.surface import MAX_BITS
+from shared.surface import MAX_BITS, Surface
 
 GRID_TOLERANCE_RAD = 0.006  # passes radians printed with two decimals
 TELLING_BITS = 5  # on a finer grid than this, values could lie by chance
+FEW_PHASES = 8  # at most so many different phases, each taken as often, are a board's states
 TELLING_SHARE = 0.05  # of values that no state could be, for them to be degrees and not a few typing errors
 
 
 class Unit(StrEnum):
     STATE = "state"
+    VALUE = "value"  # what a board's file calls its states
     RAD = "rad"
     DEG = "deg"
     PI = "pi"  # multiples of it
@@ -47,6 +50,37 @@ def grid_bits(values: NDArray[Any], unit: Unit) -> int:
             if bits == MAX_BITS:
                 return bits
     return bits
+
+
+def check_even(values: NDArray[Any], unit: Unit, surface: Surface) -> None:
+    """Refuse phases [N, H, W] that are the few states of a board which is no ideal surface."""
+    phases_rad = np.zeros(0)
+    for batch in itertools.chain([values[:1, :FEW_PHASES, :FEW_PHASES]], batches(values)):  # a corner often settles it
+        phases_rad = np.union1d(phases_rad, to_radians(batch, unit) % math.tau)
+        phases_rad = phases_rad[np.diff(phases_rad, append=phases_rad[0] + math.tau) > 2 * GRID_TOLERANCE_RAD]
+        if not 0 < len(phases_rad) <= FEW_PHASES:
+            return
+    count = len(phases_rad)
+    # A beam along one axis takes as few phases as the surface is narrow.
+    if values.size < FEW_PHASES * count or (2 * count > min(surface.shape) and _is_ramp(values[0], unit)):
+        return
+    turns, tolerance = (phases_rad - phases_rad[0]) / math.tau, 2 * GRID_TOLERANCE_RAD / math.tau
+    are_equally_spaced = _are_whole(turns * count, tolerance * count)
+    is_even = are_equally_spaced or _are_whole(turns * 2**TELLING_BITS, tolerance * 2**TELLING_BITS)
+    would_merge = are_equally_spaced and len(set(surface.nearest_states(phases_rad))) < count == surface.levels
+    if would_merge or not is_even:
+        listed = ", ".join(f"{each:.0f}" for each in np.sort(np.degrees(phases_rad).round() % 360))
+        raise InputError(
+            f"the phases take only the values {listed} degrees, which are not the states of an ideal surface: "
+            "describe your board in a file, and give it with --board"
+        )
+
+
+def _is_ramp(values: NDArray[Any], unit: Unit) -> bool:
+    """Whether one map [H, W] is a plane wave."""
+    turns = to_radians(values, unit) / math.tau
+    bends = [np.diff(turns, 2, axis) for axis in (0, 1)] + [np.diff(np.diff(turns, axis=0), axis=1)]
+    return all(_are_whole(each, GRID_TOLERANCE_RAD) for each in bends if each.size)
 
 
 def extent(values: NDArray[Any]) -> tuple[float, float]:
@@ -99,13 +133,15 @@ def _unit_of_whole_numbers(values: NDArray[Any], low: float, high: float, bits: 
         if no_states > TELLING_SHARE * values.size:
             return Unit.DEG
     if bits is None:
-        raise InputError(f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit")
+        raise InputError(
+            f"whole numbers from {low:g} to {high:g} need --bits if they are states, or else --unit or --board"
+        )
     raise InputError(
         f"a {bits}-bit surface has states 0 to {2**bits - 1}, but the maps hold {low:g} to {high:g}: "
         + (
             "give --first-state 1 if they count from 1"
             if low >= 1 and high == 2**bits
-            else "check --bits, or give --unit"
+            else "check --bits, or give --unit or --board"
         )
     )
 

@@ -21,11 +21,11 @@ function drawGrid(id, trace, xaxis, yaxis) {
   });
 }
 
-export function drawPhases(id, states, levels) {
+export function drawPhases(id, states, phasesDeg) {
   const [rows, cols] = [states.length, states[0].length];
   const scaleratio = Math.max(cols / rows / MOST_STRETCH, 1) / Math.max(rows / cols / MOST_STRETCH, 1);
   const ticks = (count) => ({ tickvals: [0, count - 1] });
-  const z = states.map((row) => row.map((state) => (360 * state) / levels));
+  const z = states.map((row) => row.map((state) => phasesDeg[state]));
   const key = { zmin: 0, zmax: 360, colorscale: CYCLIC, colorbar: colourKey("phase (degrees)", { dtick: 90 }) };
   const trace = { z, ...key, hovertemplate: "row %{y}, column %{x}: %{z:.0f} degrees<extra></extra>" };
   drawGrid(id, trace, axis("column", ticks(cols)), axis("row", { scaleratio, ...ticks(rows) }));

@@ -59,7 +59,7 @@ function showSurface({ irs, last, history }) {
   byId("pictures").hidden = byId("charts").hidden = !last;
   if (last?.sent) {
     for (const name of ["sent", "applied"]) {
-      drawPhases(name, last[name], last.levels);
+      drawPhases(name, last[name], last.phases_deg);
       drawPattern(`${name}_pattern_db`, last[`${name}_pattern_db`]);
     }
     drawHistory("symbols", "symbols a map", history, { mean: "symbols" });

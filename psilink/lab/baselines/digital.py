@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.base import ArrayCodec, TrySetting
-from psi_codecs.packets.beam_list import from_bits, to_bits
+from psi_codecs.packets.bits import from_bits, to_bits
 from psilink.lab.baselines.modem import DEPTHS, Modem, information_bits
 from psilink.lab.baselines.quantisers import Family, Format, Options, with_free_common_phase
 from shared.arrays import Floats, Integers, States

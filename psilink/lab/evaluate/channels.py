@@ -48,7 +48,7 @@ class Channels:
 
     def user_powers(self, states: States, surface: Surface) -> Floats:
         """[N, K], for P = 1."""
-        reflection = surface.responses[states.reshape(len(states), -1)]
+        reflection = surface.reflections(states).reshape(len(states), -1)
         powers: Floats = (np.abs(self.effective(reflection)) ** 2).sum(axis=2)
         return powers
 

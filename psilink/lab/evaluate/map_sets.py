@@ -13,26 +13,27 @@ import numpy as np
 from psilink.files.containers import load_npy
 from psilink.files.reader import reading_file
 from psilink.lab.evaluate.channels import Channels
-from shared.arrays import Complexes, States
+from shared.arrays import Complexes, Requested
 from shared.errors import InputError
 from shared.maps import scenarios
 from shared.maps.batching import batch_counts, batch_size, batches
 from shared.maps.interpret import Maps, Reading
 from shared.randomness import Purpose, rng_for
-from shared.surface import Surface
+from shared.surface import Surface, are_states
 
 MIMO = "mimo"
 BATCHES_DRAWN_AT_ONCE = 4  # a seed's maps depend on this
 
 
 class Batch(NamedTuple):
-    states: States  # [n, H, W]
+    requested: Requested  # [n, H, W]
     channels: Channels | None
 
 
 class MapSet(ABC):
     surface: Surface
     count: int
+    has_states = True  # else ideal phases, for a board
 
     @property
     @abstractmethod
@@ -46,7 +47,7 @@ class MapSet(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
 
-    def sample(self, count: int) -> States:
+    def sample(self, count: int) -> Requested:
         """Up to `count` maps, evenly spread."""
         wanted, start, found = np.linspace(0, self.count - 1, min(count, self.count), dtype=int), 0, []
         for states, _ in self.batches():
@@ -76,7 +77,7 @@ class GeneratedMaps(MapSet):
 
     @property
     def identity(self) -> str:
-        return repr(self)
+        return f"{self!r} {self.surface}"
 
     def batches(self) -> Iterator[Batch]:
         rng = rng_for(Purpose.EVALUATED_MAPS, self.seed)
@@ -94,15 +95,15 @@ class GeneratedMaps(MapSet):
 class StoredMaps(MapSet):
     """The user's maps [N, H, W], and perhaps each element's cascaded channel [N, H, W]."""
 
-    def __init__(self, name: str, states: States, surface: Surface, cascaded: Complexes | None = None) -> None:
+    def __init__(self, name: str, states: Requested, surface: Surface, cascaded: Complexes | None = None) -> None:
         self._name, self._states, self._cascaded = name, states, cascaded
         self._peak = 1 if cascaded is None else max(np.abs(h).max() for h in batches(cascaded))
-        self.surface, self.count = surface, len(states)
+        self.surface, self.count, self.has_states = surface, len(states), are_states(states)
 
     @classmethod
     def read(cls, path: Path, maps: Maps, channels_path: Path | None) -> "StoredMaps":
-        cascaded = _read_channels(channels_path, maps.states) if channels_path else None
-        return cls(path.stem, maps.states, maps.surface, cascaded)
+        cascaded = _read_channels(channels_path, maps.requested) if channels_path else None
+        return cls(path.stem, maps.requested, maps.surface, cascaded)
 
     @property
     def name(self) -> str:
@@ -113,7 +114,7 @@ class StoredMaps(MapSet):
         digest = hashlib.sha256()
         for states, channels in self.batches():
             digest.update(states.tobytes() + (channels.to_users.tobytes() if channels else b""))
-        return f"{self.name} {digest.hexdigest()}"
+        return f"{self.name} {self.surface} {digest.hexdigest()}"
 
     def batches(self) -> Iterator[Batch]:
         if self._cascaded is None:
@@ -122,7 +123,7 @@ class StoredMaps(MapSet):
         return (Batch(states, Channels.cascaded(h / self._peak)) for states, h in pairs)
 
 
-def _read_channels(path: Path, states: States) -> Complexes:
+def _read_channels(path: Path, states: Requested) -> Complexes:
     with reading_file(path):
         h = load_npy(path, Reading()).values
     if h.dtype.kind != "c" or h.size != states.size or h.shape[-2:] != states.shape[1:]:

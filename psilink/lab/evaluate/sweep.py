@@ -2,17 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from psi_codecs.base import Codec
 from psilink.lab.baselines.registry import BOUND, make_codecs
 from psilink.lab.evaluate.statistics import symbols_needed
 from psilink.lab.evaluate.trial import Sweep, Trial
 from psilink.lab.results import Point, Results
+from shared.boards.carrier import carriers_for
 from shared.errors import InputError
 from shared.link.channel import LinkModel
 from shared.link.frames import StreamSettings
 from shared.link.rate import MAX_RATE
 from shared.scores import CommonPhase
+from shared.surface import Surface
 
 
 def plan_trials(
@@ -31,8 +35,8 @@ def plan_trials(
         replace(link, snr_db=link.snr_db + error_db)
     trials = []
     for name in dict.fromkeys(schemes):
-        codecs = [] if name == BOUND else make_codecs(name, sweep.models, surface)
-        spans: list[Sequence[int]] = [codec.lengths(surface) for codec in codecs] or [lengths]
+        carrier, codecs = _carrier_and_codecs(name, sweep)
+        spans: list[Sequence[int]] = [codec.lengths(carrier) for codec in codecs] or [lengths]
         able = {length for span in spans for length in (span if len(span) == 1 else lengths) if length in span}
         if not able:
             raise InputError(f"{name} can send none of these lengths on a {surface} surface")
@@ -40,10 +44,21 @@ def plan_trials(
         for link, symbols in itertools.product(dict.fromkeys(links), sorted(able)):
             trials.append(
                 Trial(
-                    sweep, name, StreamSettings(surface, symbols, link, objective, common_phase=common_phase), version
+                    sweep, name, StreamSettings(carrier, symbols, link, objective, common_phase=common_phase), version
                 )
             )
     return trials
+
+
+def _carrier_and_codecs(name: str, sweep: Sweep) -> tuple[Surface, list[Codec]]:
+    """On a board, the best carrier that the scheme fits. Those that count each element's bits get the board's own."""
+    carriers = carriers_for(sweep.maps.surface, sweep.maps.has_states, name in (BOUND, "per-element"))
+    if name == BOUND:
+        return carriers[0], []
+    for carrier in carriers[:-1]:
+        with suppress(InputError):
+            return carrier, make_codecs(name, sweep.models, carrier)
+    return carriers[-1], make_codecs(name, sweep.models, carriers[-1])
 
 
 def summarise(points: list[Point], targets_db: Sequence[float]) -> Results:

@@ -20,10 +20,12 @@ class Tally:
         self._measures: dict[str, list[Floats]] = defaultdict(list)  # each batch's [draws, n, ...]
 
     def add(self, batch: Batch, applied: list[States]) -> None:
-        """`applied` holds what each draw made of the batch's maps."""
-        (states, channels), surface = batch, self._settings.surface
+        """`applied` holds what the decoder made of the batch's maps in each draw."""
+        (requested, channels), carrier = batch, self._settings.surface
+        surface, applied = carrier.board or carrier, [carrier.driven(each) for each in applied]
+        states = surface.states_of(requested)
         measures = {
-            "gain": [self._settings.gains(states, each) for each in applied],
+            "gain": [scores.gains(requested, each, surface, self._settings.common_phase) for each in applied],
             "error_ratio": [scores.error_ratios(states, each) for each in applied],
             "wrong_share": [(each != states).mean(axis=(1, 2)) for each in applied],
         }

@@ -53,7 +53,8 @@ class Trial:
         links = [replace(believed, snr_db=believed.snr_db + error) for error in self.sweep.snr_errors_db]
         if self.scheme == BOUND:
             return [self._point(bound.LABEL, "", link, self._bound(link)) for link in links]
-        surface, sample = self.settings.surface, self.sweep.maps.sample(TUNING_MAPS)
+        surface = self.settings.surface
+        sample = surface.carried(self.sweep.maps.sample(TUNING_MAPS))
         # One instance encodes and another decodes, so nothing can pass between them but the link.
         ends = [make_codecs(self.scheme, self.sweep.models, surface) for _ in range(2)]
         encoder, decoder = (next(x for x in end if self.settings.symbols in x.lengths(surface)) for end in ends)
@@ -62,7 +63,7 @@ class Trial:
         tallies = [Tally(settings, self.sweep.data_snr_db) for _ in links]
         energy, start = 0.0, 0
         for batch in self.sweep.maps.batches():
-            sent = encoder.encode(batch.states, settings).astype(np.float32)
+            sent = encoder.encode(surface.carried(batch.requested), settings).astype(np.float32)
             # The first draw of each map is the one that `simulate` gives it.
             keys = [[(self.sweep.seed, start + row, draw) for row in range(len(sent))] for draw in draws]
             for link, tally in zip(links, tallies, strict=True):
@@ -103,7 +104,7 @@ class Trial:
     def _point(self, series: str, setting: Any, link: LinkModel, measured: dict[str, Estimate]) -> Point:
         return Point.on_link(
             link,
-            self.settings.surface,
+            self.sweep.maps.surface,
             series=series,
             maps=self.sweep.maps.name,
             symbols=self.settings.symbols,

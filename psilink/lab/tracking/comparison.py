@@ -22,7 +22,7 @@ from psi_codecs.track.model import TrackModel
 from psilink.lab.export import write_bundle
 from psilink.simulator import Simulator
 from shared import scores
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Floats, Integers, Requested
 from shared.errors import InputError
 from shared.maps.routes import Motion, route
 from shared.options import SendOptions, new_stream_name
@@ -50,14 +50,14 @@ TUNING_ROUTES = (
     ("scattering", Motion()),
     ("room", Motion(speed_mps=1, carrier_ghz=5.8)),
 )
-TUNING_MAPS, TUNING_PASSES = 150, 2
+TUNING_MAPS, TUNING_PASSES = 150, 3
 MAX_OUTAGE_SHARE = 0.02  # of the maps
-WORST_MISS = 0.5  # so that a route which a scheme cannot serve at all decides nothing
+WORST_MISS = 1.0  # so that a route which a scheme cannot serve at all decides nothing
 MISS_PENALTY = 6.0  # in the logarithm of the symbols, for each target's worth of loss too many
 
 
 def compare(
-    name: str, states: States, surface: Surface, options: SendOptions, draws: int = 1, models: Sequence[Path] = ()
+    name: str, states: Requested, surface: Surface, options: SendOptions, draws: int = 1, models: Sequence[Path] = ()
 ) -> dict[str, Any]:
     """One row of results for a scheme on maps [N, H, W], over so many draws of the link."""
     seeds = [((options.seed or 0) + draw) % 2**64 for draw in range(draws)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.aperture import aperture_on
 from psi_codecs.beam.fit import Beams
 from psi_codecs.track.angle_code import wrapped
 from psi_codecs.track.common_phase import CommonPhaseSplit
@@ -20,7 +20,7 @@ from psi_codecs.track.follower import Follower
 from psi_codecs.track.frames import ignores_common_phase
 from psi_codecs.track.state import AMPLITUDE, COMMON_TOKENS, PHASE, SLOPES, TURN, beams_of
 from psilink.lab.tracking.scheme import REFRESH_MAPS, RouteScheme, Run, Setting, Staleness
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Floats, Integers, Requested, States
 from shared.link.feedback import Feedback
 from shared.link.rate import MIN_CHOICE_SYMBOLS
 from shared.options import SendOptions
@@ -78,9 +78,10 @@ class DifferentialBeamList(RouteScheme):
         "error_limit": (0.01, 0.003, 0.03),
     }
 
-    def __init__(self, states: States, surface: Surface, options: SendOptions) -> None:
-        super().__init__(states, surface, options)
-        self._aperture, self._fitted = aperture_of(surface.shape), cache(self._fit)
+    def __init__(self, requested: Requested, surface: Surface, options: SendOptions) -> None:
+        super().__init__(requested, surface, options)
+        surface = self.settings.surface
+        self._aperture, self._fitted = aperture_on(surface.grid), cache(self._fit)
         self._has_common = not ignores_common_phase(self.settings) and surface.bits > 1
 
     def run(self, setting: Setting, rng: np.random.Generator) -> Run:

@@ -75,7 +75,7 @@ class Episode:
         self._stream, self._layout = self._settings.stream, layout_of(self._settings.stream)
         self._target_db = self._stream.max_loss_db or 1.0
         self._upset_at = rng.integers(10, EPISODE_MAPS - 20) if rng.random() < UPSET_SHARE else math.inf
-        self._terms = surface_terms(surface.shape).reshape(11, 2, -1)
+        self._terms = surface_terms(surface.grid).reshape(11, 2, -1)
         self._scored = aperture_of(surface.shape).scattered(SCORED_ELEMENTS)
         self._scored_terms = self._terms[..., self._scored].reshape(11, -1).copy()
         self._track: Track | None = None
@@ -90,7 +90,7 @@ class Episode:
                 session, self._track = TrackSession(self._codec, self._settings), None
                 is_tracked = session.start(self._maps[step - 1], states)
             else:
-                is_tracked = session.follow(states) and not session.is_hopeless
+                is_tracked = session.follow(states) and not session.planner.is_hopeless
             if is_tracked:
                 self._send(session, session.plan(step), step, states)
             else:

@@ -7,12 +7,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from psilink.lab.tracking.bit_pipe import frame_symbols
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Floats, Integers, Requested, States
+from shared.boards.carrier import best_carrier
 from shared.link.feedback import Feedback
 from shared.link.frames import StreamSettings
 from shared.options import SendOptions
 from shared.scores import loss_share
-from shared.surface import Surface
+from shared.surface import Surface, are_states
 
 REFRESH_MAPS = 100  # with no feedback, every scheme sends all that it has so often, so that it heals
 REPAYMENT_MAPS = 25
@@ -31,10 +32,11 @@ class RouteScheme(ABC):
     label: ClassVar[str]
     choices: ClassVar[Mapping[str, Sequence[float]]] = {}  # of each part of a setting; tuning starts from the first
 
-    def __init__(self, states: States, surface: Surface, options: SendOptions) -> None:
+    def __init__(self, requested: Requested, surface: Surface, options: SendOptions) -> None:
         assert options.target_loss_db
-        self.states, self.options, self.target_db = states, options, options.target_loss_db
-        self.settings = StreamSettings(surface, 1, options.link, common_phase=options.common_phase)
+        carrier = best_carrier(surface, are_states(requested))
+        self.states, self.options, self.target_db = carrier.carried(requested), options, options.target_loss_db
+        self.settings = StreamSettings(carrier, 1, options.link, common_phase=options.common_phase)
 
     @abstractmethod
     def run(self, setting: Setting, rng: np.random.Generator) -> Run: ...

@@ -14,14 +14,14 @@ from psilink.lab.baselines.kronecker import kronecker
 from psilink.lab.baselines.quantisers import with_free_common_phase
 from psilink.lab.tracking.scheme import REFRESH_MAPS, RouteScheme, Run, Setting, Staleness
 from psilink.simulator import Simulator
-from shared.arrays import Floats, Integers, States
+from shared.arrays import Floats, Integers, Requested, States
 from shared.delivery import Delivery
 from shared.link.feedback import Feedback
 from shared.link.outcomes import Outcome
 from shared.link.rate import choice_symbols
 from shared.options import SendOptions
 from shared.scores import CommonPhase
-from shared.surface import Surface
+from shared.surface import Surface, are_states
 
 LASTING_AGREEMENT = 0.93  # where a map is this like the one before, a better frame will last
 MAX_KRONECKER_BITS = 600
@@ -67,9 +67,9 @@ class BeamWhenStale(WhenStale):
         "passing": (1.0, 1.2, 0.8),
     }
 
-    def __init__(self, states: States, surface: Surface, options: SendOptions) -> None:
-        super().__init__(states, surface, options)
-        self._frames = cache(self._frame)
+    def __init__(self, requested: Requested, surface: Surface, options: SendOptions) -> None:
+        super().__init__(requested, surface, options)
+        self._requested, self._surface, self._frames = requested, surface, cache(self._frame)
 
     def send(self, index: int, target_share: float, setting: Setting, rng: np.random.Generator) -> Sent:
         return self._frames(index, target_share)
@@ -77,12 +77,13 @@ class BeamWhenStale(WhenStale):
     def _frame(self, index: int, target_share: float) -> Sent:
         """Through the base station's own pipeline, with its rate control and resending."""
         options = replace(self.options, codec="beam", max_loss_db=target_share * self.target_db)
-        simulator, states, surface = _simulator(), self.states[index, None], self.settings.surface
-        request = Request(states, surface, options, menu_for(simulator.codecs, surface, options), index)
+        simulator, requested = _simulator(), self._requested[index, None]
+        menu = menu_for(simulator.codecs, self._surface, options, are_states(requested))
+        request = Request(requested, self._surface, options, menu, index)
         pipeline = Pipeline(request, SurfaceMemory(), simulator.irs)
         picture = HeldMap(pipeline.first_attempts()[0])
         delivery: Delivery = pipeline.run()
-        applied = delivery.states[0] if delivery.receipts[0].outcome == Outcome.APPLIED else None
+        applied = menu.carrier.carried(delivery.states)[0] if delivery.receipts[0].outcome == Outcome.APPLIED else None
         return Sent(delivery.receipts[0].symbols, applied, picture.states, 10 ** (-picture.noise_db / 10))
 
 

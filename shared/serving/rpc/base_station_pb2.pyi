@@ -19,6 +19,58 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class SurfaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IRS_FIELD_NUMBER: _builtins.int
+    irs: _builtins.str
+    """the surface's name; needed if the node has several"""
+    def __init__(
+        self,
+        *,
+        irs: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_irs", b"_irs", "irs", b"irs"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_irs", b"_irs", "irs", b"irs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__irs: _TypeAlias = _typing.Literal["irs"]  # noqa: Y015
+    _WhichOneofArgType__irs: _TypeAlias = _typing.Literal["_irs", b"_irs"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__irs) -> _WhichOneofReturnType__irs | None: ...
+
+Global___SurfaceRequest: _TypeAlias = SurfaceRequest  # noqa: Y015
+
+@_typing.final
+class SurfaceReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    COLS_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
+    rows: _builtins.int
+    """All 0 if the surface takes maps of any shape and depth."""
+    cols: _builtins.int
+    bits: _builtins.int
+    board: _builtins.str
+    """as in SendRequest; empty for an ideal surface"""
+    def __init__(
+        self,
+        *,
+        rows: _builtins.int = ...,
+        cols: _builtins.int = ...,
+        bits: _builtins.int = ...,
+        board: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "cols", b"cols", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SurfaceReply: _TypeAlias = SurfaceReply  # noqa: Y015
+
+@_typing.final
 class SendRequest(_message.Message):
     """One or more maps, and how to send them. A request holds at most 1,024 maps and 262,144 elements."""
 
@@ -31,18 +83,24 @@ class SendRequest(_message.Message):
     PHASES_RAD_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     FIRST_INDEX_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
+    """On a board, these three may be left out."""
     cols: _builtins.int
     bits: _builtins.int
     states: _builtins.bytes
     """Set one of these two. Both hold whole maps, one after another, each row by row.
-    one byte per element; state s is the phase 2*pi*s / 2^bits
+    one byte per element; state s is the phase 2*pi*s / 2^bits, or the board's
     """
     first_index: _builtins.int
     """The index of the first map. With a seed, fading and noise depend on (seed, map index) alone."""
+    board: _builtins.str
+    """The board that the maps are for: a board file's keys as JSON, with its tables as lists of rows.
+    Empty: an ideal surface. Unset: the surface's own board, if it has one.
+    """
     @_builtins.property
     def phases_rad(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """any range; rounded to the nearest state"""
+        """any range; rounded to the nearest state, for a board by the IRS"""
 
     @_builtins.property
     def options(self) -> Global___SendOptions: ...
@@ -56,12 +114,15 @@ class SendRequest(_message.Message):
         phases_rad: _abc.Iterable[_builtins.float] | None = ...,
         options: Global___SendOptions | None = ...,
         first_index: _builtins.int = ...,
+        board: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_board", b"_board", "board", b"board", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "first_index", b"first_index", "options", b"options", "phases_rad", b"phases_rad", "rows", b"rows", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_board", b"_board", "bits", b"bits", "board", b"board", "cols", b"cols", "first_index", b"first_index", "options", b"options", "phases_rad", b"phases_rad", "rows", b"rows", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__board: _TypeAlias = _typing.Literal["board"]  # noqa: Y015
+    _WhichOneofArgType__board: _TypeAlias = _typing.Literal["_board", b"_board"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__board) -> _WhichOneofReturnType__board | None: ...
 
 Global___SendRequest: _TypeAlias = SendRequest  # noqa: Y015
 
@@ -94,6 +155,8 @@ class SendOptions(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     COMMON_PHASE_FIELD_NUMBER: _builtins.int
     PERIOD_MS_FIELD_NUMBER: _builtins.int
+    DWELL_MS_FIELD_NUMBER: _builtins.int
+    RECORD_WRITES_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -140,6 +203,10 @@ class SendOptions(_message.Message):
     """"counts" (default), or "free" if a phase common to all elements is no loss"""
     period_ms: _builtins.float
     """the time between maps. With it, delay and drops act on a virtual clock"""
+    dwell_ms: _builtins.float
+    """0: each map stays on the surface for at least this long"""
+    record_writes: _builtins.bool
+    """false. true: the reply lists every write to the surface"""
     def __init__(
         self,
         *,
@@ -166,10 +233,12 @@ class SendOptions(_message.Message):
         stream: _builtins.str | None = ...,
         common_phase: _builtins.str | None = ...,
         period_ms: _builtins.float | None = ...,
+        dwell_ms: _builtins.float | None = ...,
+        record_writes: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
@@ -181,6 +250,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015
     _WhichOneofReturnType__drop: _TypeAlias = _typing.Literal["drop"]  # noqa: Y015
     _WhichOneofArgType__drop: _TypeAlias = _typing.Literal["_drop", b"_drop"]  # noqa: Y015
+    _WhichOneofReturnType__dwell_ms: _TypeAlias = _typing.Literal["dwell_ms"]  # noqa: Y015
+    _WhichOneofArgType__dwell_ms: _TypeAlias = _typing.Literal["_dwell_ms", b"_dwell_ms"]  # noqa: Y015
     _WhichOneofReturnType__fading: _TypeAlias = _typing.Literal["fading"]  # noqa: Y015
     _WhichOneofArgType__fading: _TypeAlias = _typing.Literal["_fading", b"_fading"]  # noqa: Y015
     _WhichOneofReturnType__feedback: _TypeAlias = _typing.Literal["feedback"]  # noqa: Y015
@@ -199,6 +270,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__period_ms: _TypeAlias = _typing.Literal["_period_ms", b"_period_ms"]  # noqa: Y015
     _WhichOneofReturnType__receiver: _TypeAlias = _typing.Literal["receiver"]  # noqa: Y015
     _WhichOneofArgType__receiver: _TypeAlias = _typing.Literal["_receiver", b"_receiver"]  # noqa: Y015
+    _WhichOneofReturnType__record_writes: _TypeAlias = _typing.Literal["record_writes"]  # noqa: Y015
+    _WhichOneofArgType__record_writes: _TypeAlias = _typing.Literal["_record_writes", b"_record_writes"]  # noqa: Y015
     _WhichOneofReturnType__rician_k_db: _TypeAlias = _typing.Literal["rician_k_db"]  # noqa: Y015
     _WhichOneofArgType__rician_k_db: _TypeAlias = _typing.Literal["_rician_k_db", b"_rician_k_db"]  # noqa: Y015
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
@@ -224,6 +297,8 @@ class SendOptions(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__drop) -> _WhichOneofReturnType__drop | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dwell_ms) -> _WhichOneofReturnType__dwell_ms | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fading) -> _WhichOneofReturnType__fading | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__feedback) -> _WhichOneofReturnType__feedback | None: ...
@@ -241,6 +316,8 @@ class SendOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__period_ms) -> _WhichOneofReturnType__period_ms | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__receiver) -> _WhichOneofReturnType__receiver | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__record_writes) -> _WhichOneofReturnType__record_writes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rician_k_db) -> _WhichOneofReturnType__rician_k_db | None: ...
     @_typing.overload
@@ -267,6 +344,7 @@ class SendReply(_message.Message):
     NMSE_DB_FIELD_NUMBER: _builtins.int
     TIMES_FIELD_NUMBER: _builtins.int
     SURFACE_MOVED_FIELD_NUMBER: _builtins.int
+    WRITES_FIELD_NUMBER: _builtins.int
     gain_loss_db: _builtins.float
     """over the maps that have states"""
     nmse_db: _builtins.float
@@ -279,6 +357,10 @@ class SendReply(_message.Message):
 
     @_builtins.property
     def times(self) -> Global___StageTimes: ...
+    @_builtins.property
+    def writes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SurfaceWrite]:
+        """with record_writes"""
+
     def __init__(
         self,
         *,
@@ -287,10 +369,11 @@ class SendReply(_message.Message):
         nmse_db: _builtins.float | None = ...,
         times: Global___StageTimes | None = ...,
         surface_moved: _builtins.bool = ...,
+        writes: _abc.Iterable[Global___SurfaceWrite] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "surface_moved", b"surface_moved", "times", b"times"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "surface_moved", b"surface_moved", "times", b"times", "writes", b"writes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gain_loss_db: _TypeAlias = _typing.Literal["gain_loss_db"]  # noqa: Y015
     _WhichOneofArgType__gain_loss_db: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db"]  # noqa: Y015
@@ -302,6 +385,46 @@ class SendReply(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nmse_db) -> _WhichOneofReturnType__nmse_db | None: ...
 
 Global___SendReply: _TypeAlias = SendReply  # noqa: Y015
+
+@_typing.final
+class SurfaceWrite(_message.Message):
+    """One frame, as the IRS answered it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAP_INDEX_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    TIME_S_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    SYMBOLS_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
+    map_index: _builtins.int
+    """from the request's first_index on"""
+    attempt: _builtins.int
+    """from 1"""
+    time_s: _builtins.float
+    """since 1970, on the IRS's clock, once the surface had it"""
+    outcome: _builtins.str
+    symbols: _builtins.int
+    states: _builtins.bytes
+    """what the surface then held; empty after a failure"""
+    def __init__(
+        self,
+        *,
+        map_index: _builtins.int = ...,
+        attempt: _builtins.int = ...,
+        time_s: _builtins.float = ...,
+        outcome: _builtins.str = ...,
+        symbols: _builtins.int = ...,
+        states: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "map_index", b"map_index", "outcome", b"outcome", "states", b"states", "symbols", b"symbols", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SurfaceWrite: _TypeAlias = SurfaceWrite  # noqa: Y015
 
 @_typing.final
 class MapResult(_message.Message):

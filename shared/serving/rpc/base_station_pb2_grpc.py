@@ -44,6 +44,11 @@ class BaseStationStub:
                 request_serializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SendRequest.SerializeToString,
                 response_deserializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SendReply.FromString,
                 _registered_method=True)
+        self.GetSurface = channel.unary_unary(
+                '/psilink.v1.BaseStation/GetSurface',
+                request_serializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceRequest.SerializeToString,
+                response_deserializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceReply.FromString,
+                _registered_method=True)
 
 
 class BaseStationServicer:
@@ -64,6 +69,13 @@ class BaseStationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetSurface(self, request, context):
+        """What the base station knows of a surface.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BaseStationServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -76,6 +88,11 @@ def add_BaseStationServicer_to_server(servicer, server):
                     servicer.SendStream,
                     request_deserializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SendRequest.FromString,
                     response_serializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SendReply.SerializeToString,
+            ),
+            'GetSurface': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSurface,
+                    request_deserializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceRequest.FromString,
+                    response_serializer=shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceReply.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -132,6 +149,33 @@ class BaseStation:
             '/psilink.v1.BaseStation/SendStream',
             shared_dot_serving_dot_rpc_dot_base__station__pb2.SendRequest.SerializeToString,
             shared_dot_serving_dot_rpc_dot_base__station__pb2.SendReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSurface(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/psilink.v1.BaseStation/GetSurface',
+            shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceRequest.SerializeToString,
+            shared_dot_serving_dot_rpc_dot_base__station__pb2.SurfaceReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class BaseStationStub:
     """The same for a series of requests, with one reply each. An error ends the stream, and so does
     a map that fails, unless it is live.
     """
+    GetSurface: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.SurfaceRequest, _base_station_pb2.SurfaceReply]
+    """What the base station knows of a surface."""
 
 @_typing.type_check_only
 class BaseStationAsyncStub(BaseStationStub):
@@ -47,6 +49,8 @@ class BaseStationAsyncStub(BaseStationStub):
     """The same for a series of requests, with one reply each. An error ends the stream, and so does
     a map that fails, unless it is live.
     """
+    GetSurface: _aio.UnaryUnaryMultiCallable[_base_station_pb2.SurfaceRequest, _base_station_pb2.SurfaceReply]  # type: ignore[assignment]
+    """What the base station knows of a surface."""
 
 class BaseStationServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -66,5 +70,13 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         """The same for a series of requests, with one reply each. An error ends the stream, and so does
         a map that fails, unless it is live.
         """
+
+    @_abc_1.abstractmethod
+    def GetSurface(
+        self,
+        request: _base_station_pb2.SurfaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_base_station_pb2.SurfaceReply, _abc.Awaitable[_base_station_pb2.SurfaceReply]]:
+        """What the base station knows of a surface."""
 
 def add_BaseStationServicer_to_server(servicer: BaseStationServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,9 +1,14 @@
 """Frames and their answers, to and from the messages of proto/irs.proto."""
 
+from typing import Any
+
 import numpy as np
 
+from shared.boards.board import Board
+from shared.boards.carrier import Carrier, carrier_of
 from shared.errors import InputError
 from shared.link.frames import Answer, Frame, StreamSettings, irs_settings
+from shared.link.outcomes import NotApplied, Outcome
 from shared.scores import CommonPhase
 from shared.serving.rpc import irs_pb2
 from shared.surface import Surface
@@ -13,8 +18,9 @@ MAX_AMPLITUDE = 1e4
 MAX_DETAIL_CHARACTERS = 1000
 
 
-def settings_message(codec_id: str, settings: StreamSettings) -> irs_pb2.Frame:
-    return irs_pb2.Frame(
+def settings_message(codec_id: str, settings: StreamSettings, irs_board: Board | None = None) -> irs_pb2.Frame:
+    """`irs_board` is the one that the IRS is known to have."""
+    message = irs_pb2.Frame(
         codec_id=codec_id,
         rows=settings.surface.rows,
         cols=settings.surface.cols,
@@ -23,15 +29,26 @@ def settings_message(codec_id: str, settings: StreamSettings) -> irs_pb2.Frame:
         design_snr_db=settings.link.snr_db,
         common_phase=settings.common_phase,
     )
+    if isinstance(carrier := settings.surface, Carrier):
+        message.board_id, message.ideal_phases = carrier.board.id, not carrier.holds_states
+        message.board = "" if carrier.board == irs_board else carrier.board.text
+    return message
 
 
-def read_settings(message: irs_pb2.Frame, symbols: int) -> StreamSettings:
+def read_settings(message: irs_pb2.Frame, symbols: int, irs_board: Board | None = None) -> StreamSettings:
     told = symbols, message.design_snr_db, message.objective, message.common_phase or CommonPhase.COUNTS
-    return irs_settings(message.rows, message.cols, message.bits, *told)
+    if not message.board_id:
+        return irs_settings(Surface(message.rows, message.cols, message.bits), *told)
+    board = Board.from_json(message.board) if message.board else irs_board
+    if board is None or board.id != message.board_id:
+        raise NotApplied(Outcome.WRONG_SURFACE, f"this IRS does not have the board {message.board_id[:16]}")
+    return irs_settings(carrier_of(board, message.bits, not message.ideal_phases), *told)
 
 
-def frame_message(frame: Frame, session: int, sequence: int, follows: bool = False) -> irs_pb2.Frame:
-    message = settings_message(frame.codec_id, frame.settings)
+def frame_message(
+    frame: Frame, session: int, sequence: int, follows: bool = False, irs_board: Board | None = None
+) -> irs_pb2.Frame:
+    message = settings_message(frame.codec_id, frame.settings, irs_board)
     message.session, message.sequence, message.follows = session, sequence, follows
     message.min_confidence, message.feedback, message.lost = frame.min_confidence, frame.feedback, frame.lost
     message.step, message.kind = frame.step, frame.kind
@@ -43,7 +60,7 @@ def frame_message(frame: Frame, session: int, sequence: int, follows: bool = Fal
     return message
 
 
-def read_frame(message: irs_pb2.Frame) -> Frame:
+def read_frame(message: irs_pb2.Frame, irs_board: Board | None = None) -> Frame:
     if packet := message.packet:
         received = np.unpackbits(np.frombuffer(packet, np.uint8))
         reliability = np.ones(len(received), np.float32)
@@ -60,7 +77,7 @@ def read_frame(message: irs_pb2.Frame) -> Frame:
             raise InputError("a symbol is NaN, infinite or absurdly large")
         if not (reliability.min(initial=0) >= 0 and reliability.max(initial=0) <= 1):
             raise InputError("reliabilities must be from 0 to 1")
-    settings = read_settings(message, len(received))
+    settings = read_settings(message, len(received), irs_board)
     return Frame(
         message.codec_id,
         settings,
@@ -81,9 +98,24 @@ def ack_message(answer: Answer, sequence: int) -> irs_pb2.Ack:
         detail=answer.detail[:MAX_DETAIL_CHARACTERS],
         states=b"" if answer.states is None else answer.states.tobytes(),
         decode_s=answer.decode_s,
+        time_s=answer.time_s,
     )
 
 
 def read_ack(message: irs_pb2.Ack, surface: Surface) -> Answer:
-    states = np.frombuffer(message.states, np.uint8).reshape(surface.shape) if message.states else None
-    return Answer(message.outcome, message.detail, states, message.decode_s)
+    states = (
+        np.frombuffer(message.states, np.uint8).reshape((surface.board or surface).shape) if message.states else None
+    )
+    return Answer(message.outcome, message.detail, states, message.decode_s, time_s=message.time_s)
+
+
+def surface_fields(surface: Surface | None) -> dict[str, Any]:
+    """How any message describes a surface."""
+    if surface is None:
+        return {}
+    return {
+        "rows": surface.rows,
+        "cols": surface.cols,
+        "bits": surface.bits,
+        "board": surface.board.text if surface.board else "",
+    }

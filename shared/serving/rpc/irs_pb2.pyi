@@ -31,6 +31,9 @@ class Frame(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     COLS_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
+    BOARD_ID_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
+    IDEAL_PHASES_FIELD_NUMBER: _builtins.int
     OBJECTIVE_FIELD_NUMBER: _builtins.int
     DESIGN_SNR_DB_FIELD_NUMBER: _builtins.int
     MIN_CONFIDENCE_FIELD_NUMBER: _builtins.int
@@ -53,6 +56,12 @@ class Frame(_message.Message):
     rows: _builtins.int
     cols: _builtins.int
     bits: _builtins.int
+    board_id: _builtins.str
+    """For a real board, those three describe its carrier (docs/boards.md)."""
+    board: _builtins.str
+    """as JSON; left out if the IRS has that board's file"""
+    ideal_phases: _builtins.bool
+    """the maps are ideal phases, and not the board's states"""
     objective: _builtins.str
     design_snr_db: _builtins.float
     """the SNR that the frame is laid out for, whatever the link's really is"""
@@ -86,6 +95,9 @@ class Frame(_message.Message):
         rows: _builtins.int = ...,
         cols: _builtins.int = ...,
         bits: _builtins.int = ...,
+        board_id: _builtins.str = ...,
+        board: _builtins.str = ...,
+        ideal_phases: _builtins.bool = ...,
         objective: _builtins.str = ...,
         design_snr_db: _builtins.float = ...,
         min_confidence: _builtins.float = ...,
@@ -101,7 +113,7 @@ class Frame(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "codec_id", b"codec_id", "cols", b"cols", "common_phase", b"common_phase", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "kind", b"kind", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "board_id", b"board_id", "codec_id", b"codec_id", "cols", b"cols", "common_phase", b"common_phase", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "ideal_phases", b"ideal_phases", "kind", b"kind", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -116,6 +128,7 @@ class Ack(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     DECODE_S_FIELD_NUMBER: _builtins.int
+    TIME_S_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     outcome: _builtins.str
     """"applied", or why not: docs/nodes.md lists them"""
@@ -125,6 +138,8 @@ class Ack(_message.Message):
     """what the surface holds, if applied, unsure or dropped: one byte per element, row by row"""
     decode_s: _builtins.float
     """from the frame's arrival until the surface had it"""
+    time_s: _builtins.float
+    """that moment, in seconds since 1970"""
     def __init__(
         self,
         *,
@@ -133,10 +148,11 @@ class Ack(_message.Message):
         detail: _builtins.str = ...,
         states: _builtins.bytes = ...,
         decode_s: _builtins.float = ...,
+        time_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "detail", b"detail", "outcome", b"outcome", "sequence", b"sequence", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "detail", b"detail", "outcome", b"outcome", "sequence", b"sequence", "states", b"states", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -274,6 +290,7 @@ class IrsStatus(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     COLS_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
     LATENCY_BUDGET_MS_FIELD_NUMBER: _builtins.int
     MEMORY_BUDGET_MIB_FIELD_NUMBER: _builtins.int
     MEMORY_MIB_FIELD_NUMBER: _builtins.int
@@ -289,6 +306,8 @@ class IrsStatus(_message.Message):
     """The surface, or 0 if it takes any."""
     cols: _builtins.int
     bits: _builtins.int
+    board: _builtins.str
+    """as JSON, if the node has a board file"""
     latency_budget_ms: _builtins.float
     memory_budget_mib: _builtins.float
     memory_mib: _builtins.float
@@ -314,6 +333,7 @@ class IrsStatus(_message.Message):
         rows: _builtins.int = ...,
         cols: _builtins.int = ...,
         bits: _builtins.int = ...,
+        board: _builtins.str = ...,
         latency_budget_ms: _builtins.float = ...,
         memory_budget_mib: _builtins.float = ...,
         memory_mib: _builtins.float = ...,
@@ -325,7 +345,7 @@ class IrsStatus(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "cols", b"cols", "driver", b"driver", "frames", b"frames", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "memory_mib", b"memory_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "physical", b"physical", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "cols", b"cols", "driver", b"driver", "frames", b"frames", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "memory_mib", b"memory_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "physical", b"physical", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

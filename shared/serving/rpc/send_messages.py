@@ -1,33 +1,40 @@
 """Maps, options and deliveries, to and from the messages of proto/base_station.proto."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from shared import scores
-from shared.arrays import States
-from shared.delivery import Delivery, Receipt, StageTimes, check_request_size
+from shared.arrays import Requested
+from shared.boards.board import Board
+from shared.delivery import Delivery, Receipt, StageTimes, Write, check_request_size
 from shared.errors import InputError
 from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
+from shared.maps.interpret import Reading, interpret
+from shared.maps.units import Unit
 from shared.options import OPTION_FIELDS, SendOptions
 from shared.serving.rpc import base_station_pb2 as pb
-from shared.surface import Surface
+from shared.serving.rpc.frame_messages import surface_fields
+from shared.surface import Surface, are_states
 
 OUTCOME_KEY, MOVED_KEY = "psilink-outcome", "psilink-surface-moved"  # in an error's trailing metadata
 
 
-def request_message(states: States, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
+def request_message(requested: Requested, surface: Surface, options: SendOptions, first_index: int) -> pb.SendRequest:
     settings = pb.SendOptions(**{name: getattr(options, name) for name in OPTION_FIELDS})
-    return pb.SendRequest(**asdict(surface), states=states.tobytes(), options=settings, first_index=first_index)
+    maps = {"states": requested.tobytes()} if are_states(requested) else {"phases_rad": requested.ravel().tolist()}
+    return pb.SendRequest(**surface_fields(surface), **maps, options=settings, first_index=first_index)
 
 
 def read_options(message: pb.SendOptions) -> SendOptions:
     return SendOptions(**{field.name: value for field, value in message.ListFields()})
 
 
-def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
-    """The request's maps [N, H, W], and their surface."""
-    surface = Surface(message.rows, message.cols, message.bits)
+def read_maps(message: pb.SendRequest, known_board: Board | None) -> tuple[Requested, Surface]:
+    """The request's maps [N, H, W], and their surface. `known_board` is that of the surface that they go to."""
+    board = Board.from_json(message.board) if message.board else None if message.HasField("board") else known_board
+    surface = board or Surface(message.rows, message.cols, message.bits)
+    said = zip((message.rows, message.cols, message.bits), (*surface.shape, surface.bits), strict=True)
+    if any(given not in (0, real) for given, real in said):
+        raise InputError(f"rows, cols and bits must be left out, or be those of the {surface}")
     state_bytes = message.states
     if bool(state_bytes) == bool(message.phases_rad):
         raise InputError("a request holds its maps in exactly one of states and phases_rad")
@@ -37,10 +44,9 @@ def read_maps(message: pb.SendRequest) -> tuple[States, Surface]:
         raise InputError(f"wrong shape: {values} values are not whole {surface.rows}x{surface.cols} maps")
     check_request_size(count, surface)
     if state_bytes:
-        states = surface.checked_states(np.frombuffer(state_bytes, np.uint8))
-    else:
-        states = surface.nearest_states(np.array(message.phases_rad))
-    return states.reshape(count, *surface.shape), surface
+        return surface.checked_states(np.frombuffer(state_bytes, np.uint8).reshape(count, *surface.shape)), surface
+    phases_rad = np.array(message.phases_rad).reshape(count, *surface.shape)
+    return interpret(phases_rad, Reading(surface.bits, Unit.RAD, surface.shape, board=board)).requested, surface
 
 
 def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
@@ -56,6 +62,8 @@ def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
                 nmse_db=scores.decibels(ratio) if ratio >= 0 else None,  # NaN: an all-zero map
                 **receipt._asdict(),
             )
+    for write in delivery.writes:
+        reply.writes.add(**write._asdict() | {"states": b"" if write.states is None else write.states.tobytes()})
     if delivery.failure:
         reply.surface_moved = delivery.failure.surface_moved
         reply.maps.add(outcome=delivery.failure.outcome, detail=str(delivery.failure))
@@ -63,7 +71,7 @@ def reply_message(delivery: Delivery, maps: int) -> pb.SendReply:
     return reply
 
 
-def read_reply(message: pb.SendReply, requested: States, surface: Surface, common_phase: str) -> Delivery:
+def read_reply(message: pb.SendReply, requested: Requested, surface: Surface, common_phase: str) -> Delivery:
     scored = [result for result in message.maps if result.outcome in SCORED_OUTCOMES]
     failed = message.maps[len(scored) :]
     return Delivery(
@@ -74,4 +82,10 @@ def read_reply(message: pb.SendReply, requested: States, surface: Surface, commo
         StageTimes(**{field.name: value for field, value in message.times.ListFields()}),
         NotApplied(failed[0].outcome, failed[0].detail, message.surface_moved) if failed else None,
         common_phase,
+        [_read_write(each, surface) for each in message.writes],
     )
+
+
+def _read_write(message: pb.SurfaceWrite, surface: Surface) -> Write:
+    states = np.frombuffer(message.states, np.uint8).reshape(surface.shape) if message.states else None
+    return Write(message.map_index, message.attempt, message.time_s, message.outcome, message.symbols, states)

@@ -1,0 +1,1 @@
+"""Maps that a few states describe: row-by-column products, and blocks."""

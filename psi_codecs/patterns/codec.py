@@ -1,0 +1,82 @@
+"""A pattern on the noisy link: its line of states goes by the packed codec."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from psi_codecs.base import Codec, Decoded, EncodedBatch
+from psi_codecs.patterns.kinds import PATTERNS, Pattern
+from shared.arrays import Floats, Integers, States
+from shared.link.frames import Frame, StreamSettings
+from shared.scores import Objective
+from shared.surface import Surface
+
+
+class PatternCodec(Codec):
+    auto_objectives = frozenset({Objective.GAIN})
+    is_rare = True
+
+    def __init__(self, pattern: Pattern, packed: Codec) -> None:
+        self.pattern, self.packed = pattern, packed
+        self.name = self.label = pattern.name
+        self.id = f"{pattern.name}-{packed.id}"
+
+    def lengths(self, surface: Surface) -> range:
+        line = self.pattern.line(surface)
+        return self.packed.lengths(line) if line else range(0)
+
+    def frame_mib(self, settings: StreamSettings) -> float:
+        return settings.surface.elements / 2**18
+
+    def prepare(self, settings: StreamSettings, longest: int) -> None:
+        self.packed.prepare(of_line(self.pattern, settings), longest)
+
+    def read(self, states: States, settings: StreamSettings) -> EncodedBatch:
+        return _PatternBatch(self, states, settings)
+
+    def decode_frame(self, frame: Frame, state: Any = None) -> Decoded:
+        line = self.packed.decode_frame(frame._replace(settings=of_line(self.pattern, frame.settings))).states
+        return Decoded(self.pattern.expand(line, frame.settings.surface)[0])
+
+
+def pattern_codecs(packed: Codec) -> list[Codec]:
+    return [PatternCodec(pattern, packed) for pattern in PATTERNS.values()]
+
+
+@lru_cache(maxsize=64)
+def of_line(pattern: Pattern, settings: StreamSettings) -> StreamSettings:
+    line = pattern.line(settings.surface)
+    assert line
+    return replace(settings, surface=line, objective=Objective.GAIN)
+
+
+class _PatternBatch(EncodedBatch):
+    """A map's gain is that of its pattern, times that of the link for each term."""
+
+    def __init__(self, codec: PatternCodec, states: States, settings: StreamSettings) -> None:
+        self._codec, self._states, self._settings = codec, states, settings
+        self._longest = codec.lengths(settings.surface)[-1]
+        self._lines = codec.pattern.reduce(states, settings.surface)
+        self._packed = codec.packed.read(self._lines[:, None], of_line(codec.pattern, settings))
+
+    def latents(self, indices: Integers, symbols: int) -> Floats:
+        return self._packed.latents(indices, symbols)
+
+    def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        return self._with_link(indices, self._packed.expected_gains(indices, self._within_reach(lengths)))
+
+    def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
+        return self._with_link(indices, np.minimum(self._packed.gain_limits(indices, self._within_reach(lengths)), 1))
+
+    @cached_property
+    def _clean_gains(self) -> Floats:
+        return self._settings.gains(self._states, self._codec.pattern.expand(self._lines, self._settings.surface))
+
+    def _within_reach(self, lengths: Sequence[int]) -> list[int]:
+        return [min(max(each, 1), self._longest) for each in lengths]
+
+    def _with_link(self, indices: Integers, link_gains: Floats) -> Floats:
+        return self._clean_gains[indices, None] * link_gains**self._codec.pattern.terms

@@ -1,0 +1,1 @@
+"""Real boards, and how their maps are carried. docs/boards.md describes both."""
