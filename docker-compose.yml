@@ -24,11 +24,11 @@ services:
   irs:
     <<: *node
     build: { <<: *build, target: irs }
-    command: [irs, --host, 0.0.0.0, --insecure, --latency-budget-ms, "20"]
+    command: [irs, --host, 0.0.0.0, --insecure]
     networks: [control]
     restart: unless-stopped
     cpus: 1
-    mem_limit: 224m # the node's budget for its largest surface, and room for the health check
+    mem_limit: 320m # the node's budget for its largest surface, and room for the health check
 
   bs:
     <<: *node

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from irs_decoder.budgets import default_latency_ms
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.runtime import Runtime
 from irs_decoder.session import DecoderSession
@@ -48,9 +49,10 @@ class Controller:
         codecs: Codecs,
         runtime: Runtime,
         driver: SurfaceDriver,
-        deadline_s: float = math.inf,
+        deadline_s: float | None = math.inf,
         board: Board | None = None,
     ) -> None:
+        """With None, the deadline is the default for each frame's surface."""
         self.board, self.surface = board, fixed_surface(driver, board)
         self._codecs, self._runtime, self._driver, self._deadline_s = codecs, runtime, driver, deadline_s
         self._newest: LRUCache[int, int] = LRUCache(REMEMBERED_SENDERS)  # each sender's last sequence applied
@@ -99,8 +101,9 @@ class Controller:
         now_s = time.perf_counter()
         if now_s > place.expiry_s:
             return Answer(Outcome.EXPIRED, "the map passed its greatest age before the IRS could apply it")
-        if (taken_s := now_s - arrival_s) > self._deadline_s:
-            budget = f"the IRS's budget is {1e3 * self._deadline_s:g} ms"
+        deadline_s = self._deadline_s or default_latency_ms(surface.elements) / 1e3
+        if (taken_s := now_s - arrival_s) > deadline_s:
+            budget = f"the IRS's budget is {1e3 * deadline_s:g} ms"
             return Answer(Outcome.LATE, f"a frame took {1e3 * taken_s:.3g} ms, and {budget}")
         if not is_wanted():
             return Answer(Outcome.NOT_SENT, "the base station has gone")

@@ -7,7 +7,7 @@ from typing import Any
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from irs_decoder.budgets import LARGE_MEMORY_MIB, USUAL_ELEMENTS, USUAL_MEMORY_MIB
+from irs_decoder.budgets import LARGE_MEMORY_MIB, USUAL_ELEMENTS, USUAL_MEMORY_MIB, default_memory_mib
 from irs_decoder.memory import MIB, keep_freed_arrays, memory_mib, return_free_memory
 from irs_decoder.onnx_graph import BoundGraph, OnnxGraph
 from psi_codecs.base import Decoded
@@ -40,9 +40,9 @@ class Runtime:
         self._bound: dict[Stream, BoundGraph] = {}  # the one used last
         self._lock = threading.RLock()
 
-    def allow_more(self) -> None:
+    def allow_more(self, budget_mib: float = LARGE_MEMORY_MIB) -> None:
         if self._may_grow:
-            self.budget_mib = LARGE_MEMORY_MIB
+            self.budget_mib = max(self.budget_mib, budget_mib)
 
     def decode(self, codec: BundledCodec, frame: Frame, state: Any) -> Decoded:
         with self._lock:
@@ -57,8 +57,8 @@ class Runtime:
 
     def make_room(self, what: Surface | str, needed_mib: float) -> None:
         """Let go of as little as will do, or else raise NotApplied."""
-        if isinstance(what, Surface) and what.elements > USUAL_ELEMENTS:
-            self.allow_more()
+        if isinstance(what, Surface) and (points := max(what.elements, math.prod(what.grid.shape))) > USUAL_ELEMENTS:
+            self.allow_more(default_memory_mib(points))
             if LARGE_MEMORY_MIB <= self.budget_mib < math.inf:
                 keep_freed_arrays(up_to_mib=12)  # fresh pages would add 5 ms to a frame of 128x128
         with self._lock:

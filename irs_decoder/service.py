@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from prometheus_client import Counter, Gauge, Histogram
 from starlette.applications import Starlette
 
-from irs_decoder.budgets import Budgets
+from irs_decoder.budgets import Budgets, default_latency_ms
 from irs_decoder.controller import Controller, Place, fixed_surface
 from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.drivers.timed import TimedDriver
@@ -32,6 +32,7 @@ from shared.surface import Surface
 
 LATENCY_WINDOW_FRAMES = 1000
 MAX_STREAMS = 8
+MAX_FRAME_MIB = 6  # the longest frame of the largest surface takes 4, and its board may come with it
 
 
 class IrsService(irs_pb2_grpc.IrsServicer):
@@ -116,19 +117,22 @@ def serve(
     codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, board: Board | None, budgets: Budgets, listening: Listening
 ) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
-    node = Node(irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_STREAMS, MAX_STREAMS)
+    node = Node(
+        irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_STREAMS, MAX_STREAMS, MAX_FRAME_MIB
+    )
     surface = fixed_surface(driver, board)
     _warm_up(codecs, runtime, (board and best_carrier(board)) or surface)
     fixed = irs_pb2.IrsStatus(
         models=codecs.labels_by_id(),
         driver=type(driver).__name__,
         physical=driver.physical,
-        latency_budget_ms=budgets.latency_ms,
+        latency_budget_ms=budgets.latency_ms or default_latency_ms(surface.elements if surface else 0),
         **surface_fields(surface),
     )
     if type(driver) is not VirtualSurface:  # which cannot hang
         driver = TimedDriver(driver, budgets.driver_ms / 1e3, node.set_problem)
-    service = IrsService(Controller(codecs, runtime, driver, budgets.latency_ms / 1e3, board), runtime, fixed, node)
+    controller = Controller(codecs, runtime, driver, budgets.latency_ms and budgets.latency_ms / 1e3, board)
+    service = IrsService(controller, runtime, fixed, node)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
 

@@ -13,4 +13,4 @@ class NodeError(RuntimeError):
 
 def without_flags(error: InputError) -> str:
     """The message for those who use no command line: `--bits` becomes `bits`, and `--unit rad` becomes `unit rad`."""
-    return re.sub(r"--(bits|unit|shape)\b", r"`\1`", str(error))
+    return re.sub(r"--(bits|unit|shape|board)\b", r"`\1`", str(error))

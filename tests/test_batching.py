@@ -52,7 +52,7 @@ def test_a_long_stack_is_sent_and_packed_like_a_short_one(request, simulator, cl
 
 def test_a_sweeps_sample_spans_all_its_batches(little_room):
     generated = GeneratedMaps("los", 41, Surface(4, 4, 4))
-    everything = np.concatenate([batch.states for batch in generated.batches()])
+    everything = np.concatenate([batch.requested for batch in generated.batches()])
     assert (generated.sample(5) == everything[::10]).all()
 
 

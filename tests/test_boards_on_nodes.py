@@ -48,7 +48,8 @@ def test_the_command_line_reads_a_file_by_the_surface_s_board(board_ports, psili
     outcome = psilink(f"send volts.csv --bs 127.0.0.1:{board_ports[0]} --channel digital --lossless --out o.npy")
     assert "read as the board's values" in outcome.stderr
     assert np.array_equal(np.load("o.npy"), STATES)
-    outcome = psilink(f"bench --bs 127.0.0.1:{board_ports[0]} --irs 127.0.0.1:{board_ports[2]} --frames 5 --json")
+    outcome = psilink(f"bench --bs 127.0.0.1:{board_ports[0]} --irs 127.0.0.1:{board_ports[2]} --frames 50 --json")
+    assert outcome.returncode == 0, outcome.stderr
     assert outcome.json["workload"]["bits"] == 2
 
 

@@ -66,7 +66,7 @@ def test_phases_in_any_range_round_to_the_nearest_state():
     assert Surface(2, 3, 2).nearest_states(phases).tolist() == [0, 0, 1, 3, 0, 2]
 
 
-@pytest.mark.parametrize("bad", [(1, 3, 1), (129, 128, 1), (-2, -2, 1), (4, 4, 0), (4, 4, 9)])
+@pytest.mark.parametrize("bad", [(1, 3, 1), (257, 256, 1), (-2, -2, 1), (4, 4, 0), (4, 4, 9)])
 def test_surfaces_beyond_the_limits_are_refused(bad):
     with pytest.raises(InputError):
         Surface(*bad)

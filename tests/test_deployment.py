@@ -42,10 +42,10 @@ def test_compose_keeps_the_nodes_private_and_the_irs_limited(command):
 
 @pytest.mark.parametrize("command", COMPOSE_COMMANDS)
 def test_compose_takes_tls_a_board_and_your_own_models(command):
-    overrides = "deploy/compose.tls.yml", "deploy/compose.serial.yml"
+    overrides = "deploy/compose.tls.yml", "deploy/compose.serial.yml", "deploy/compose.board.yml"
     irs = compose_config(command, *overrides, PSILINK_USER="1234:56", PSILINK_MODELS="./mine")["services"]["irs"]
     mounts = {each["target"]: each["source"] for each in irs["volumes"]}
-    assert mounts == {"/models": f"{ROOT}/mine", "/tls": f"{ROOT}/certs/irs"}
+    assert mounts == {"/models": f"{ROOT}/mine", "/tls": f"{ROOT}/certs/irs", "/board": f"{ROOT}/board"}
     assert (irs["user"], irs["environment"]["PSILINK_TLS"]) == ("1234:56", "/tls")
     assert "/dev/ttyUSB0" in str(irs["devices"])
 

@@ -15,6 +15,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
     [
         (sys.executable, "send.py", "bs", "applied (1, 16, 16) in"),
         (sys.executable, "send_from_proto.py", "bs", "applied in"),
+        (sys.executable, "sweep.py", "bs", "30 degrees: -3.0 dB"),
         ("sh", "send.sh", "bs_http", '"states":[['),
     ],
 )

@@ -131,7 +131,7 @@ def test_budgets_from_the_environment_act(lone_bs, start_irs):
     )
     start_irs("--memory-budget-mib", least_mib + 18, name="b")
     with pytest.raises(NotApplied, match="memory budget") as error:
-        client.send(np.eye(128, dtype=np.uint8), irs="b", symbols=12)
+        client.send(np.eye(256, dtype=np.uint8), irs="b", symbols=12)
     assert error.value.outcome == "too_large"
     assert len(client.send(EYE, irs="b").states) == 1
 

@@ -25,6 +25,6 @@ def test_the_command_line_has_every_option_for_a_file_and_is_seeded():
     for_a_file = {
         name: default
         for name, default in DEFAULTS.items()
-        if name not in ("live", "max_age_ms", "virtual_only", "stream")
+        if name not in ("live", "max_age_ms", "virtual_only", "stream", "record_writes")
     }
     assert {each.name: each.default for each in parameters if each.name in DEFAULTS} == for_a_file | {"seed": 0}

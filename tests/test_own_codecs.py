@@ -12,6 +12,7 @@ from irs_decoder.runtime import Runtime
 from psi_codecs.base import EncodedOnDemand, EncoderSession
 from psi_codecs.bundled import BundledCodec
 from psi_codecs.model import Encoder, Graph, Model
+from psi_codecs.patterns.kinds import PATTERNS
 from psi_codecs.registry import Codecs
 from psilink import Client, InputError, Simulator
 from psilink.lab.export import write_bundle
@@ -113,4 +114,5 @@ def test_a_bundle_cannot_name_code_to_import(tmp_path):
 def test_an_id_covers_the_constants_of_the_wire_format(monkeypatch, label, constant):
     before = Codecs(Runtime()).labels_by_id()
     monkeypatch.setattr(f"psi_codecs.{constant}", 3)
-    assert [before[key] for key in before.keys() - Codecs(Runtime()).by_id.keys() if before[key] != "track"] == [label]
+    changed = {before[key] for key in before.keys() - Codecs(Runtime()).by_id.keys()}
+    assert changed - {"track", *PATTERNS} == {label}

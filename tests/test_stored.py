@@ -11,7 +11,7 @@ import pytest
 
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
-from psilink import decompress
+from psilink import Board, decompress
 from psilink.lab.results import Results
 from shared.link.channel import LinkModel
 from shared.link.frames import StreamSettings
@@ -31,7 +31,7 @@ def test_a_stored_bundle_encodes_and_decodes_as_it_did(number):
     (codec,) = Codecs(Runtime(), [STORED / "bundles" / case["bundle"]]).find(case["codec"], surface)
     settings = StreamSettings(surface, case["symbols"], LinkModel(case["snr_db"]), case["objective"])
     # Another CPU may round an element on a boundary the other way.
-    assert (codec.decode(received, reliability, settings) == decoded).mean() > 0.995
+    assert np.count_nonzero(codec.decode(received, reliability, settings) != decoded) <= max(decoded.size // 200, 1)
     assert np.median(np.abs(codec.encode(maps, settings) - sent)) < 1e-3
 
 
@@ -45,6 +45,16 @@ def test_stored_packets_decode_to_the_same_states_without_torch(file):
         assert hashlib.sha256(decompress(bytes.fromhex(packet))).hexdigest()[:16] == digest
     code = f"import sys, psilink; psilink.decompress(bytes.fromhex('{packet}')); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_format_page_s_vectors_decode_as_it_says():
+    versions = set()
+    for vector in json.loads((STORED.parents[2] / "docs/packet-vectors.json").read_text()):
+        packets, board = list(map(bytes.fromhex, vector["packets"])), vector.get("board") and Board.of(vector["board"])
+        assert decompress(packets, board=board).tolist() == vector["states"]
+        assert not board or board.id == vector["board_id"]
+        versions |= {packet[0] >> 5 for packet in packets}
+    assert versions == {1, 2, 3, 4, 5}
 
 
 def test_a_stored_result_file_opens_whole(psilink):

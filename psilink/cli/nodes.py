@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 Decorator = Callable[[Any], Any]
 PORT, PATH = click.IntRange(1, 65535), click.Path(path_type=Path)
 SURFACE_HELP = "virtual, virtual:HxW:BITS, opensourceris:PORT, openris:HOST, or your own module:Class."
-MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 192 beyond 64x64, or with your own models."
+LATENCY_HELP = "A frame's deadline at the IRS. Default: 20, and more beyond 128x128."
+MEMORY_HELP = "The IRS's peak resident memory. Default: 128; 192 beyond 64x64 or with your models; 288 beyond 128x128."
 
 app = click.Group()
 
@@ -54,7 +55,7 @@ codec_options = _together(
 )
 board_option = option("--board", type=PATH, metavar="FILE.toml", help="A real board's states, faults and layout.")
 budget_options = _together(
-    option("--latency-budget-ms", "latency_ms", default=20.0, help="A frame's deadline at the IRS."),
+    option("--latency-budget-ms", "latency_ms", type=float, help=LATENCY_HELP),
     option("--memory-budget-mib", "memory_mib", type=float, help=MEMORY_HELP),
     option("--driver-budget-ms", "driver_ms", default=5000.0, help="The time limit on a driver's write."),
 )
@@ -71,7 +72,7 @@ def irs(
     board: Path | None,
     models: list[Path],
     codecs: list[str],
-    latency_ms: float,
+    latency_ms: float | None,
     memory_mib: float | None,
     driver_ms: float,
     **address: Any,
@@ -124,7 +125,7 @@ def up(
     boards: list[str],
     models: list[Path],
     codecs: list[str],
-    latency_ms: float,
+    latency_ms: float | None,
     memory_mib: float | None,
     driver_ms: float,
 ) -> None:
@@ -147,9 +148,8 @@ def up(
     for name, words in drivers.items():
         with closing(make_driver(words)) as driver:
             fixed_surface(driver, _read_board(board_files.get(name)))
-    budgets = ["--latency-budget-ms", latency_ms, "--driver-budget-ms", driver_ms]
-    if memory_mib:
-        budgets += ["--memory-budget-mib", memory_mib]
+    given = {"latency-budget-ms": latency_ms, "memory-budget-mib": memory_mib, "driver-budget-ms": driver_ms}
+    budgets = [f"--{flag}={value}" for flag, value in given.items() if value]
     own = [*model_options(models), *(f"--codec={name}" for name in codecs)]
     ports = range(port, port + 2 + 2 * len(drivers))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for a job in the background

@@ -64,9 +64,10 @@ def load_json(path: Path, reading: Reading) -> Stored:
                 variables[name or "maps"] = Variable(stored.values.shape, stored._replace, is_nested)
         except InputError as fault:
             faults[name] = fault
+    has_maps = any(len(each.shape) > 1 for each in variables.values())
     # A damaged array must not be passed over for another. Nested ones may be any kind of record.
     for name, error in faults.items():
-        if reading.var == name or not (reading.var or (variables and "." in name)):
+        if reading.var == name or not (reading.var or (has_maps and "." in name)):
             raise error
     return pick(variables, reading.var)
 

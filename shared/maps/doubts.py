@@ -14,6 +14,7 @@ SIDE_RATIO = 4
 JUDGED_SIDE = 64  # of the corner of an array whose structure is judged
 LEAST_STRUCTURE, STRUCTURE_RATIO = 0.1, 5.0  # another axis order must have so much, and so many times more
 THIN_SIDE, THIN_STRUCTURE_RATIO = 4, 2.0  # or so many times, if its maps are over twice as wide as ones this thin
+THINNER_RATIO = 1.5
 SCALE_RATIO, ROUNDING_RATIO = 1e-5, 1e-13  # a column this far below another holds some other quantity, or else zeros
 AXIS_ROWS = 8  # so many even steps in a first column show an axis
 
@@ -26,7 +27,7 @@ def check_is_one_map(values: NDArray[Any], only_tables: bool, matlab: bool) -> N
     if values.ndim != 2 or not values.size:
         return
     rows, cols = values.shape
-    is_thin = max(rows, cols) > SIDE_RATIO * min(rows, cols)
+    is_thin = _side_ratio(rows, cols) > SIDE_RATIO
     if values.size > (THIN_TABLE_VALUES if is_thin else MAX_ELEMENTS) and rows != cols:
         raise InputError(f"a table of {rows}x{cols} is too large for one map: if it holds several, give --shape")
     flat_side = _flat_side(rows, cols, only_tables)
@@ -78,10 +79,14 @@ def check_axis_order(values: NDArray[Any], matlab: bool) -> None:
     usual, other = values, np.moveaxis(values, 2, 0)
     usual, other = (other, usual) if matlab else (usual, other)
     (rows, cols), (other_rows, other_cols) = usual.shape[1:], other.shape[1:]
-    if not MIN_ELEMENTS <= other_rows * other_cols <= MAX_ELEMENTS or (rows, cols) == (other_rows, other_cols):
+    if not MIN_ELEMENTS <= other_rows * other_cols <= MAX_ELEMENTS or rows == cols > THIN_SIDE:
+        return
+    # Maps that change little from one to the next have structure along that axis too, so the shapes have a say.
+    is_thinner = _side_ratio(other_rows, other_cols) > THINNER_RATIO * _side_ratio(rows, cols)
+    if (rows, cols) == (other_rows, other_cols) or is_thinner:
         return
     structure = _structure(usual)
-    is_squarer = other_rows == other_cols >= 8 and max(rows, cols) > SIDE_RATIO * min(rows, cols)
+    is_squarer = other_rows == other_cols >= 8 and _side_ratio(rows, cols) > SIDE_RATIO
     is_thin = min(rows, cols) <= THIN_SIDE and min(other_rows, other_cols) > 2 * min(rows, cols)
     needed = max((THIN_STRUCTURE_RATIO if is_thin else STRUCTURE_RATIO) * structure, LEAST_STRUCTURE)
     if _structure(other) > needed or (is_squarer and structure < LEAST_STRUCTURE):
@@ -89,6 +94,10 @@ def check_axis_order(values: NDArray[Any], matlab: bool) -> None:
             f"it could be {len(other)} maps of {other_rows}x{other_cols}, or {len(usual)} of {rows}x{cols}: "
             f"give --shape {other_rows}x{other_cols} or --shape {rows}x{cols}"
         )
+
+
+def _side_ratio(rows: int, cols: int) -> float:
+    return max(rows, cols) / min(rows, cols)
 
 
 def _structure(stack: NDArray[Any]) -> float:

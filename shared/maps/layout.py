@@ -51,7 +51,8 @@ def to_stack(
         if (stack := values.transpose(axes)).shape[1:] == shape:
             return stack, f"stored as [{', '.join('NHW'[axes.index(axis)] for axis in range(3))}]"
     flat, elements = values.squeeze(), math.prod(shape)
-    if flat.ndim in (2, 3) and elements in (flat.shape[0], flat.shape[-1]):
+    # A stack of larger maps could pass for a grid of flat ones, so the user has to say that they are flat.
+    if (flat.ndim == 2 or (flat.ndim == 3 and (order or matlab))) and elements in (flat.shape[0], flat.shape[-1]):
         is_first = flat.shape[0] == elements and (flat.shape[-1] != elements or (matlab and flat.ndim == 2))
         return _unflattened(np.moveaxis(flat, 0, -1) if is_first else flat, shape, order, matlab, "flat")
     if flat.ndim == 1 and len(flat) % elements == 0:

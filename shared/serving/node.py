@@ -33,10 +33,12 @@ log = logging.getLogger("psilink")
 class Node:
     """A node's two servers. It holds its ports from the start, and is not ready until told so."""
 
-    def __init__(self, service_name: str, listening: tls.Listening, max_streams: int, max_requests: int) -> None:
+    def __init__(
+        self, service_name: str, listening: tls.Listening, max_streams: int, max_requests: int, max_message_mib: int = 4
+    ) -> None:
         """Each stream and each request holds a thread. Those for health checks and quick calls come on top."""
         self._max_connections = max_streams + max_requests + SPARE_CALLS
-        self.grpc_server, self.metrics = new_server(self._max_connections), CollectorRegistry()
+        self.grpc_server, self.metrics = new_server(self._max_connections, max_message_mib), CollectorRegistry()
         self._max_streams, self._streams = max_streams, threading.Semaphore(max_streams)
         ProcessCollector(registry=self.metrics)
         self._service_name, self._listening = service_name, listening

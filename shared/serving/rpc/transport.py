@@ -65,9 +65,10 @@ def is_serving(channel: grpc.Channel, wait_s: float) -> bool:
     return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
 
 
-def new_server(max_calls: int) -> grpc.Server:
+def new_server(max_calls: int, max_message_mib: int = 4) -> grpc.Server:
     """A server that refuses calls beyond `max_calls`, and never queues them. Each call holds a thread."""
-    return grpc.server(ThreadPoolExecutor(max_calls), options=SERVER_OPTIONS, maximum_concurrent_rpcs=max_calls)
+    options = [*SERVER_OPTIONS, ("grpc.max_receive_message_length", max_message_mib << 20)]
+    return grpc.server(ThreadPoolExecutor(max_calls), options=options, maximum_concurrent_rpcs=max_calls)
 
 
 class Duplex(Generic[Request, Reply]):
