@@ -89,6 +89,9 @@ def test_hex_in_any_column_or_field(tmp_path, name, text):
     (tmp_path / name).write_text(text.replace(HEX[1], HEX[1][:-1]).replace(HEX[1].upper(), HEX[1][:-1]))
     with pytest.raises(InputError, match="64 hex digits"):
         states_in(tmp_path / name)
+    (tmp_path / name).write_text(text.replace(HEX[1], "").replace(HEX[1].upper(), "lost"))
+    with pytest.raises(InputError, match="64 hex digits"):
+        states_in(tmp_path / name)
 
 
 def test_matlab_cells_and_structs(tmp_path):
@@ -119,6 +122,7 @@ def test_a_workbook_reads_as_its_sheet_would(tmp_path):
     for row in (["Codebook, 28 GHz"], [], *STATES[0].tolist()):
         book.active.append(row)
     book.create_sheet("empty")
+    book.create_sheet("notes").append(["Measured in room 4", 2026])
     book.save(tmp_path / "a.xlsx")
     assert states_in(tmp_path / "a.xlsx", bits=2) == STATES[:1].tolist()
     for row in STATES[1].tolist():

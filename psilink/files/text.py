@@ -23,6 +23,7 @@ from shared.maps.units import Unit
 
 PAGE_CHARACTERS = 1 << 18  # read at once
 HEX_START = re.compile(r"""["'\s]*(?:[!#]0x\w*|0x\w{9,}|(?=\d*[a-f])[0-9a-f]{64}(?!\w))""", re.I)
+RECORD_START = re.compile(r"""["'\s]*[-+]?\d[\d.,:T-]*["']?[,;\t]""")  # a number in a first cell
 DIGIT_LINE = re.compile(r"""["'\s]*([0-9]{4,})["'\s,;]*""")  # no state or phase has so many digits
 DEGREE_ROW = re.compile(r"\d ?\N{DEGREE SIGN}\"?(?:[,;\t]|\s+-?\d).*\d ?\N{DEGREE SIGN}")
 SIGNS = str.maketrans(
@@ -76,7 +77,7 @@ def _hex_maps(page: list[Line], columns: slice | None) -> States:
         found = in_text(start[0] if start else text)
         if len(found) > 1:
             raise InputError(f"line {number} holds {len(found)} patterns: choose with --columns")
-        if not found and (start or re.search(r"[0-9a-f]{24}", line, re.I)):
+        if not found and (start or re.search(r"[0-9a-f]{24}", line, re.I) or RECORD_START.match(line)):
             raise InputError(f"line {number}: a pattern has {HEX_DIGITS} hex digits and nothing else")
         maps += map(from_hex, found)
     return np.array(maps, np.uint8)
