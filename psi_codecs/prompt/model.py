@@ -28,7 +28,7 @@ from psi_codecs.prompt.codec import PromptCodec
 from psi_codecs.prompt_set import PromptSet
 from shared.arrays import Floats, States
 from shared.errors import InputError
-from shared.link.channel import Channel
+from shared.link.channel import Channel, Receiver
 from shared.link.frames import StreamSettings
 from shared.link.rate import alpha
 from shared.models.bundle import Scope
@@ -74,6 +74,7 @@ class PromptConfig(BaseModel, frozen=True):
     widths: Widths
     objective: Objective  # nmse: raw phases in and out, as in the paper; gain: cosines and sines
     prompts: PromptSet = PromptSet()
+    reads_reliability: bool = True  # behind the blind receiver, a reliability would tell the decoder the SNR
     # The paper's ablations.
     film: bool = True
     soft: bool = True
@@ -173,7 +174,7 @@ class PromptDecoder(nn.Module):
         self.config, widths = config, config.widths
         width = widths.vit if config.decoder == "attention" else widths.dwcg
         elements, tokens = config.surface.elements, math.prod(config.token_grid)
-        self.expand = nn.Linear(elements + (elements + 1) // 2, tokens * width)
+        self.expand = nn.Linear(elements + config.reads_reliability * ((elements + 1) // 2), tokens * width)
         self.blocks: nn.Module
         if config.decoder == "attention":
             self.blocks = vit(width, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
@@ -205,7 +206,8 @@ class PromptDecoder(nn.Module):
     def decode(self, padded_received: Tensor, padded_reliability: Tensor, side: Tensor | None) -> Tensor:
         """As `forward`. Only the ablation with a prompted decoder reads `side` [N, PROMPT_SIZE]."""
         config = self.config
-        hidden = self.expand(torch.cat([padded_received, padded_reliability], dim=1))
+        heard = torch.cat([padded_received, padded_reliability], dim=1) if config.reads_reliability else padded_received
+        hidden = self.expand(heard)
         hidden = hidden.unflatten(1, (math.prod(config.token_grid), -1))
         if self.film:
             ((scale, shift),) = self.film(side)
@@ -246,6 +248,7 @@ class PromptModel(PaperModel):
             widths=widths_for(request.size, surface, request.objective),
             objective=request.objective,
             prompts=PromptSet(**request.prompts),
+            reads_reliability=request.prompts.get("receiver") != Receiver.BLIND,
             **cls.variant(request),
         )
 
