@@ -115,6 +115,8 @@ def _read_changes(reader: BitReader, kind: Kind, before: Packet) -> States:
     places, steps = np.divmod(reader.digits(count, sum(widths)), 1 << widths[1])
     if places.max(initial=0) >= surface.elements:
         raise InputError("it changes an element that its surface lacks")
+    if len(set(places.tolist())) < count:
+        raise InputError("it changes an element twice")
     states[places] = (states[places] + steps + 1) % surface.levels
     return states
 

@@ -41,7 +41,7 @@ def inflate_map(data: bytes, reader: BitReader, state_bits: int) -> States:
     except (zlib.error, IndexError):
         raise InputError("its deflated map is damaged") from None
     if not inflater.eof:
-        raise InputError("it is cut short")
+        raise InputError("it is cut short, or its map is too large")
     reader.position = 8 * (len(data) - len(inflater.unused_data))
     return BitReader(content).digits(rows * cols, width).astype(np.uint8).reshape(rows, cols)
 

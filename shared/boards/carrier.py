@@ -114,14 +114,14 @@ class Carrier(Surface):
     @cached_property
     def _shifts(self) -> States:
         """[h, w]: each element's offset, in steps."""
-        return self.nearest_states(np.angle(self._factors) + 1e-9)
+        return self.nearest_states(np.angle(self._factors) * (np.abs(self._factors) > CANCELLED) + HALF_UP_RAD)
 
     @cached_property
     def _steps(self) -> States:
         """[board levels]: the step of each state."""
         board = self.real
         if not self.has_ranks:
-            return self.nearest_states(board.centres_rad)
+            return self.nearest_states(board.centres_rad + HALF_UP_RAD)
         ranks = np.argsort(np.argsort(board.phases_rad(np.arange(board.levels)), kind="stable"))
         steps: States = ((2 * ranks * self.levels + board.levels) // (2 * board.levels)).astype(np.uint8)
         return steps
