@@ -11,9 +11,11 @@ from contextlib import suppress
 
 import grpc
 
+from bs_encoder.radio_outcomes import RadioOutcomes
 from shared.boards.board import Board
 from shared.link.frames import Answer, Frame, StreamSettings
 from shared.link.outcomes import NotApplied, Outcome
+from shared.serving.addresses import DEFAULT_IRS, NO_IRS
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
 from shared.serving.rpc.frame_messages import frame_message, read_ack, settings_message
 from shared.serving.rpc.transport import Duplex, open_channel
@@ -31,7 +33,7 @@ Stream = Duplex[irs_pb2.Frame, irs_pb2.Ack]
 class IrsConnection:
     """An `IrsPort` that keeps a stream open, and reconnects when it breaks, but only to an IRS with our models."""
 
-    has_room = True
+    has_room, is_radio = True, False
 
     def __init__(
         self,
@@ -39,14 +41,20 @@ class IrsConnection:
         models: Mapping[str, str],
         tls: Tls | None = None,
         on_change: Callable[[], None] | None = None,
+        for_outcomes: bool = False,
     ) -> None:
-        """`models` maps ids to labels. `on_change` is called whenever `problem` changes."""
+        """`models` maps ids to labels. `on_change` is called whenever `problem` changes.
+
+        `for_outcomes` is for an IRS on a radio, which is sent no frames.
+        """
+        self._for_outcomes = for_outcomes
+        self._outcomes: RadioOutcomes | None = None
         self.target, self._models, self._tls, self._on_change = target, models, tls, on_change
         self.problem: str | None = f"the IRS at {target} has not answered yet"
         self.surface: Surface | None = None  # the one that the IRS is configured for, if any
         self.physical: bool | None = None  # not known before the first connection
         self.round_trip_s = PATIENCE_S  # the shortest seen
-        self._channel = open_channel(target, tls)
+        self._channel = open_channel(DEFAULT_IRS if target == NO_IRS else target, tls)  # which connects only when used
         self._stub = irs_pb2_grpc.IrsStub(self._channel)
         self._session, self._sequence = secrets.randbits(64), itertools.count(1)
         self._stream: Stream | None = None
@@ -59,12 +67,20 @@ class IrsConnection:
         self._changed, self._closing = threading.Condition(), threading.Event()
 
     def start(self) -> "IrsConnection":
-        threading.Thread(target=self._keep_connected, daemon=True).start()
+        if self.target == NO_IRS:
+            self.physical, self.problem = True, None
+        else:
+            threading.Thread(target=self._keep_connected, daemon=True).start()
         return self
 
     @property
     def board(self) -> Board | None:
         return self.surface.board if self.surface else None
+
+    def outcomes(self) -> RadioOutcomes | None:
+        """Raises NotApplied if the IRS is not there."""
+        self._wait_for_stream()
+        return self._outcomes
 
     def wait_for_first_answer(self) -> None:
         """A node that has just started does not yet know the surface."""
@@ -186,10 +202,17 @@ class IrsConnection:
                     old, self._channel = self._channel, open_channel(self.target, self._tls)
                     self._stub = irs_pb2_grpc.IrsStub(self._channel)
                     old.close()
-            return self._publish(None, str(error))
+            return self._publish(None, str(error) + f" (for a radio alone, give --irs {NO_IRS})" * self._for_outcomes)
         if lacking := [f"{label} ({key})" for key, label in self._models.items() if key not in status.models]:
             problem = f"the IRS at {self.target} does not hold the model {', '.join(lacking)}"
             return self._publish(None, f"{problem}: give both nodes the same release and --model", Outcome.WRONG_MODEL)
+        if status.radio != self._for_outcomes:
+            problem = f"the IRS at {self.target} is {'on' if status.radio else 'not on'} a radio"
+            return self._publish(None, f"{problem}: give --radio to both nodes, or to neither", Outcome.WRONG_MODEL)
+        if self._for_outcomes:
+            if self._outcomes:
+                self._outcomes.close()
+            self._outcomes = RadioOutcomes(self._stub)
         ideal = Surface(status.rows, status.cols, status.bits) if status.bits else None
         self.surface = Board.from_json(status.board) if status.board else ideal
         self.physical, not_ready = status.physical, self._take_pulse()

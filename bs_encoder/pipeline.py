@@ -29,7 +29,7 @@ from shared.link.feedback import Feedback
 from shared.link.frames import Answer, StreamSettings
 from shared.link.interface import IrsPort, Transmission
 from shared.link.outcomes import NotApplied, Outcome
-from shared.link.simulated import DigitalLink, SimulatedLink
+from shared.link.simulated import CleanLink, SimulatedLink
 from shared.maps.batching import batch_size
 from shared.options import SendOptions
 from shared.surface import Surface
@@ -107,7 +107,9 @@ class Pipeline:
         self._settings = StreamSettings(self._carrier, request.menu.lengths[0], *asked, None, options.common_phase)
         self._seed = secrets.randbits(64) if options.seed is None else options.seed
         self._surface_moved, self._writes = False, list[Write]()
-        self._link = (DigitalLink if options.digital else SimulatedLink)(irs, options, self._seed, self._times)
+        self._link = (CleanLink if options.digital or irs.is_radio else SimulatedLink)(
+            irs, options, self._seed, self._times
+        )
         self._policy = ResendPolicy(None if options.digital else options.target_loss_db)
         self._sender = FrameSender(self._link, self._policy, self._check_due)
 
@@ -212,7 +214,11 @@ class Pipeline:
         symbols = frames = late_frames = 0
         while True:
             attempt, answer, late = self._sender.next_answer()
-            self._surface_moved |= answer.in_doubt or answer.outcome in (Outcome.APPLIED, Outcome.SURFACE_FAULT)
+            self._surface_moved |= answer.in_doubt or answer.outcome in (
+                Outcome.APPLIED,
+                Outcome.SENT,
+                Outcome.SURFACE_FAULT,
+            )
             sent, held = attempt.transmission, answer.states
             length = len(sent.symbols)
             symbols += (cost := answer.copies * (length + attempt.choice_symbols))

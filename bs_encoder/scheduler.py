@@ -12,6 +12,7 @@ from bs_encoder.irs_connection import IrsConnection
 from bs_encoder.menu import menu_for
 from bs_encoder.monitor import Monitor
 from bs_encoder.pipeline import Request, SurfaceMemory
+from bs_encoder.radio_port import RadioPort, for_radio
 from bs_encoder.tracked_pipeline import pipeline_for
 from bs_encoder.turns import SharedPort, Turns
 from psi_codecs.registry import Codecs
@@ -30,10 +31,11 @@ WAITING_CHECK_S = 0.01  # how often a waiting request looks whether it is still 
 class Route:
     """One named IRS. Each has its own queues, so a slow one delays no other."""
 
-    def __init__(self, name: str, connection: IrsConnection, board: Board | None) -> None:
+    def __init__(self, name: str, connection: IrsConnection, board: Board | None, radio: RadioPort | None) -> None:
         """`board` stands in where the IRS has no board file."""
         self._board = board
-        self.name, self.connection, self.turns, self.memory = name, connection, Turns(connection), SurfaceMemory()
+        self.name, self.connection, self.radio = name, connection, radio
+        self.turns, self.memory = Turns(radio or connection), SurfaceMemory()
         self.bulk_lane, self.live_lane = threading.Lock(), threading.Lock()
         self.places = threading.Semaphore(MAX_REQUESTS_PER_SURFACE)
         self.newest_live: Request | None = None
@@ -50,9 +52,14 @@ class Route:
 
 class Scheduler:
     def __init__(
-        self, codecs: Codecs, connections: Mapping[str, IrsConnection], monitor: Monitor, board: Board | None = None
+        self,
+        codecs: Codecs,
+        connections: Mapping[str, IrsConnection],
+        monitor: Monitor,
+        board: Board | None = None,
+        radio: RadioPort | None = None,
     ) -> None:
-        self.routes = {name: Route(name, each, board) for name, each in connections.items()}
+        self.routes = {name: Route(name, each, board, radio) for name, each in connections.items()}
         self._codecs, self._monitor = codecs, monitor
 
     def route(self, name: str | None) -> Route:
@@ -72,6 +79,8 @@ class Scheduler:
             raise InputError(f"the surface {route.name} may be real hardware, and the request is virtual_only")
         if options.live and len(requested) > 1:
             raise InputError("a live request holds one map")
+        if route.radio:
+            options = for_radio(options, route.radio.connection is not None)
         expiry_s = arrival_s + options.max_age_ms / 1e3 if options.live else math.inf
         menu = menu_for(self._codecs, surface, options, are_states(requested))
         request = Request(requested, surface, options, menu, first_index, expiry_s)

@@ -32,7 +32,7 @@ class SharedPort:
 
     def __init__(self, turns: Turns, live: bool) -> None:
         self._turns, self._live, self._in_flight = turns, live, 0
-        self.prepare = turns.connection.prepare
+        self.prepare, self.is_radio = turns.connection.prepare, turns.connection.is_radio
 
     @property
     def round_trip_s(self) -> float:

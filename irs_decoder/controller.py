@@ -97,7 +97,7 @@ class Controller:
             codec, decoded = coasted
         else:
             is_known = frame.lost or self._session.holds_a_tracked_map
-            return Answer(outcome if is_known else Outcome.UNSURE, states=self._held_map(surface))
+            return Answer(outcome if is_known else Outcome.UNSURE, states=self._held_map(surface), confidence=is_known)
         now_s = time.perf_counter()
         if now_s > place.expiry_s:
             return Answer(Outcome.EXPIRED, "the map passed its greatest age before the IRS could apply it")
@@ -108,7 +108,7 @@ class Controller:
         if not is_wanted():
             return Answer(Outcome.NOT_SENT, "the base station has gone")
         if decoded.confidence < frame.min_confidence and not frame.lost:
-            return Answer(Outcome.UNSURE, states=self._held_map(surface))
+            return Answer(Outcome.UNSURE, states=self._held_map(surface), confidence=decoded.confidence)
         states = surface.driven(decoded.states)
         try:
             self._driver.apply(states)
@@ -116,7 +116,7 @@ class Controller:
             return Answer(Outcome.SURFACE_FAULT, str(error))
         self._session.accept(codec, frame, decoded)
         self._held = surface.board or surface, states
-        return Answer(outcome, states=states)
+        return Answer(outcome, states=states, confidence=decoded.confidence)
 
     def _held_map(self, surface: Surface) -> States:
         """A surface that has taken no map of this shape counts as all in state 0."""

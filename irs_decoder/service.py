@@ -1,10 +1,13 @@
 """The IRS node: the controller behind gRPC."""
 
 import math
+import queue
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 import grpc
 from google.protobuf.json_format import MessageToDict
@@ -17,13 +20,18 @@ from irs_decoder.drivers.base import SurfaceDriver
 from irs_decoder.drivers.timed import TimedDriver
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.memory import MIB, memory_mib, peak_memory_mib
+from irs_decoder.radio import apply_bursts
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
+from shared.arrays import Complexes
 from shared.boards.board import Board
 from shared.boards.carrier import best_carrier
 from shared.errors import InputError
 from shared.link.frames import Answer
 from shared.link.outcomes import SCORED_OUTCOMES, NotApplied, Outcome
+from shared.radio.header import HeaderFormat
+from shared.radio.pulses import Pulse
+from shared.radio.receiver import Burst, BurstReceiver
 from shared.serving.node import LATENCY_BUCKETS_S, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
 from shared.serving.rpc.frame_messages import ack_message, read_frame, read_settings, surface_fields
@@ -32,13 +40,20 @@ from shared.surface import Surface
 
 LATENCY_WINDOW_FRAMES = 1000
 MAX_STREAMS = 8
+QUEUED_ACKS = 16  # for a listener that does not read
 MAX_FRAME_MIB = 6  # the longest frame of the largest surface takes 4, and its board may come with it
+
+
+class Radio(NamedTuple):
+    samples: Iterator[Complexes]
+    pulse: Pulse
 
 
 class IrsService(irs_pb2_grpc.IrsServicer):
     def __init__(self, controller: Controller, runtime: Runtime, fixed: irs_pb2.IrsStatus, node: Node) -> None:
         """`fixed` holds the fields of the status that never change."""
         self._controller, self._runtime, self._fixed, self._node = controller, runtime, fixed, node
+        self._listeners: set[queue.Queue[irs_pb2.Ack]] = set()
         self._latencies_s: deque[float] = deque(maxlen=LATENCY_WINDOW_FRAMES)
         self._frames = Counter("psilink_irs_frames", "Frames, by outcome", ["outcome"], registry=node.metrics)
         self._applied = self._frames.labels(Outcome.APPLIED)
@@ -51,6 +66,8 @@ class IrsService(irs_pb2_grpc.IrsServicer):
     def Apply(self, request_iterator: Iterator[irs_pb2.Frame], context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
         with self._node.open_stream(context):
             for message in request_iterator:
+                if self._fixed.radio:
+                    context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this IRS takes its frames from a radio")
                 arrival_s = time.perf_counter()
                 place = Place(message.session, message.sequence, message.follows, message.expiry_s or math.inf)
                 try:
@@ -62,6 +79,30 @@ class IrsService(irs_pb2_grpc.IrsServicer):
                     answer = Answer(Outcome.MALFORMED, str(error))
                 self._record(answer)
                 yield ack_message(answer, place.sequence)
+
+    def Listen(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
+        with self._node.open_stream(context):
+            self._listeners.add(acks := queue.Queue[irs_pb2.Ack](QUEUED_ACKS))
+            try:
+                context.send_initial_metadata(())
+                while context.is_active():
+                    with suppress(queue.Empty):
+                        yield acks.get(timeout=0.2)
+            finally:
+                self._listeners.discard(acks)
+
+    def hear(self, bursts: Iterator[tuple[Burst, Answer]]) -> None:
+        """Report each burst from the radio, for as long as they come."""
+        snr = Gauge("psilink_irs_radio_snr_db", "Of the last burst", registry=self._node.metrics)
+        try:
+            for burst, answer in bursts:
+                self._record(answer)
+                snr.set(burst.snr_db)
+                for acks in self._listeners.copy():
+                    with suppress(queue.Full):
+                        acks.put_nowait(ack_message(answer, burst.number))
+        finally:
+            self._node.set_problem("the radio's receiver has stopped")
 
     def _record(self, answer: Answer) -> None:
         (self._applied if answer.outcome == Outcome.APPLIED else self._frames.labels(answer.outcome)).inc()
@@ -114,18 +155,29 @@ def _warm_up(codecs: Codecs, runtime: Runtime, surface: Surface | None) -> None:
 
 
 def serve(
-    codecs: Codecs, runtime: Runtime, driver: SurfaceDriver, board: Board | None, budgets: Budgets, listening: Listening
+    codecs: Codecs,
+    runtime: Runtime,
+    driver: SurfaceDriver,
+    board: Board | None,
+    budgets: Budgets,
+    listening: Listening,
+    radio: Radio | None = None,
 ) -> None:
     """Run an IRS node until SIGTERM or Ctrl-C."""
     node = Node(
         irs_pb2.DESCRIPTOR.services_by_name["Irs"].full_name, listening, MAX_STREAMS, MAX_STREAMS, MAX_FRAME_MIB
     )
     surface = fixed_surface(driver, board)
+    if radio and not surface:
+        raise InputError(
+            "an IRS on a radio has to know its surface: give --surface virtual:HxW:BITS, a driver or --board"
+        )
     _warm_up(codecs, runtime, (board and best_carrier(board)) or surface)
     fixed = irs_pb2.IrsStatus(
         models=codecs.labels_by_id(),
         driver=type(driver).__name__,
         physical=driver.physical,
+        radio=radio is not None,
         latency_budget_ms=budgets.latency_ms or default_latency_ms(surface.elements if surface else 0),
         **surface_fields(surface),
     )
@@ -135,6 +187,11 @@ def serve(
     service = IrsService(controller, runtime, fixed, node)
     irs_pb2_grpc.add_IrsServicer_to_server(service, node.grpc_server)
     node.set_problem(None)
+    if radio and surface:
+        receiver = BurstReceiver(HeaderFormat(surface, codecs.names_by_id()), radio.pulse)
+        threading.Thread(
+            target=service.hear, args=[apply_bursts(radio.samples, receiver, controller)], daemon=True
+        ).start()
 
     def status() -> dict[str, object]:
         message = service.status()

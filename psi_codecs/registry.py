@@ -90,6 +90,9 @@ class Codecs:
         }
         self._aliases = {name: each.name for name, each in (bundled | plain).items()}
 
+    def names_by_id(self) -> dict[str, str]:
+        return {key: codec.name for key, codec in self.by_id.items()}
+
     def labels_by_id(self) -> dict[str, str]:
         return {key: codec.label for key, codec in self.by_id.items()}
 

@@ -1,7 +1,7 @@
 """psilink gets phase maps to a reflecting surface over a narrow, noisy control link.
 
 `Client` talks to running nodes, and `Simulator` does the same work in this process. `compress` and
-`decompress` make and read packets for a reliable link.
+`decompress` make and read packets for a reliable link. `encode` and `decode` are for a PHY of your own.
 """
 
 from importlib import import_module
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from psilink.client import Client
     from psilink.digital import compress, decompress
     from psilink.files.boards import read_board
+    from psilink.radio.decoder import Decoder, decode
+    from psilink.radio.encoder import Encoder, encode
     from psilink.sender import Session
     from psilink.simulator import Simulator
     from shared.boards.board import Board
@@ -21,14 +23,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Board",
     "Client",
+    "Decoder",
     "Delivery",
+    "Encoder",
     "InputError",
     "NodeError",
     "NotApplied",
     "Session",
     "Simulator",
     "compress",
+    "decode",
     "decompress",
+    "encode",
     "read_board",
 ]
 
@@ -39,6 +45,10 @@ _MODULES = {
     "Simulator": "psilink.simulator",
     "compress": "psilink.digital",
     "decompress": "psilink.digital",
+    "Encoder": "psilink.radio.encoder",
+    "encode": "psilink.radio.encoder",
+    "Decoder": "psilink.radio.decoder",
+    "decode": "psilink.radio.decoder",
     "read_board": "psilink.files.boards",
     "Board": "shared.boards.board",
     "Delivery": "shared.delivery",

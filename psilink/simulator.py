@@ -1,17 +1,14 @@
 """Both nodes' work in one process, with the same code and the same results, and no budgets."""
 
-import itertools
-import math
-import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bs_encoder.menu import menu_for
 from bs_encoder.pipeline import Request, SurfaceMemory
 from bs_encoder.tracked_pipeline import pipeline_for
-from irs_decoder.controller import Controller, Place
+from irs_decoder.controller import Controller
 from irs_decoder.drivers.virtual import VirtualSurface
+from irs_decoder.local import LocalIrs
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
@@ -20,30 +17,9 @@ from shared.arrays import Requested
 from shared.boards.board import Board
 from shared.delivery import Delivery
 from shared.errors import InputError
-from shared.link.frames import Answer, Frame, StreamSettings
+from shared.link.interface import IrsPort
 from shared.options import SendOptions
 from shared.surface import Surface, are_states
-
-
-class LocalIrs:
-    """An `IrsPort` to a controller in this process."""
-
-    round_trip_s, has_room = 0.0, True
-
-    def __init__(self, controller: Controller, sender: int = 0) -> None:
-        self._sender = sender
-        self.controller, self._sequence, self._answers = controller, itertools.count(1), deque[Answer]()
-
-    def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
-        """A simulation has no deadlines."""
-
-    def put(self, frame: Frame, follows: bool, expiry_s: float = math.inf) -> None:
-        self._answers.append(
-            self.controller.apply(frame, Place(self._sender, next(self._sequence), follows), time.perf_counter())
-        )
-
-    def get(self) -> Answer:
-        return self._answers.popleft()
 
 
 class Simulator(Sender):
@@ -57,6 +33,7 @@ class Simulator(Sender):
         self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
         self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver, board=as_board(board)))
         self._memory = SurfaceMemory()
+        self.port: IrsPort | None = None  # in place of the simulated link to `irs`
         for codec in self.codecs.own:  # so that a damaged model is refused now
             codec.warm_up()
 
@@ -73,4 +50,4 @@ class Simulator(Sender):
         menu = menu_for(self.codecs, surface, options, are_states(requested))
         for batch, index in in_requests(requested, options, first_index):
             request = Request(batch, surface, options, menu, index)
-            yield pipeline_for(request)(request, self._memory, self.irs).run()
+            yield pipeline_for(request)(request, self._memory, self.port or self.irs).run()

@@ -145,6 +145,7 @@ class Delivery:
             "resent_maps": sum(receipt.frames > 1 for receipt in self.receipts),
             "unsure_maps": outcomes[Outcome.UNSURE],
             "dropped_maps": outcomes[Outcome.DROPPED],
+            **({"unconfirmed_maps": outcomes[Outcome.SENT]} if outcomes[Outcome.SENT] else {}),
             "target_missed_maps": int(self.target_missed.sum()),
             "late_frames": sum(receipt.late_frames for receipt in self.receipts),
             "times": asdict(self.times),

@@ -88,7 +88,7 @@ def beam_frame(sequence, session=1, **changes):
 class WatchedIrs:
     """A simulator's IRS at the far end of a long connection. Records frames and writes, and changes some answers."""
 
-    round_trip_s, has_room = 1.0, True
+    round_trip_s, has_room, is_radio = 1.0, True, False
 
     def __init__(self, change=lambda number, answer: answer):
         self.simulator, self.change, self.frames, self.writes, self.answers, self.most_in_flight = (

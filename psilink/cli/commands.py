@@ -2,7 +2,7 @@
 
 import typer
 
-from psilink.cli import bench, demo, evaluate, files, generate, nodes, plot, reproduce, send, train
+from psilink.cli import bench, demo, evaluate, files, generate, nodes, plot, radio, reproduce, send, train
 
 app = typer.Typer(
     help="Get phase maps to a reflecting surface over a narrow, noisy control link.",
@@ -18,6 +18,8 @@ app.command("simulate", help="Do what `send` does, in this one process.")(send.s
 app.command()(files.convert)
 app.command()(files.compress)
 app.command()(files.decompress)
+app.command()(radio.modulate)
+app.command()(radio.demodulate)
 app.command()(generate.generate)
 app.command()(train.train)
 app.command()(evaluate.evaluate)

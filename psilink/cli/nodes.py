@@ -13,7 +13,7 @@ import click
 
 from psilink.cli.output import note
 from shared.errors import InputError
-from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK
+from shared.serving.addresses import BS_PORT, DEFAULT_IRS, IRS_PORT, LOOPBACK, NO_IRS
 
 if TYPE_CHECKING:
     from shared.boards.board import Board
@@ -44,7 +44,7 @@ def listening_options(port: int) -> Decorator:
         option("--port", type=PORT, default=port, help="The gRPC port."),
         option("--http-port", type=PORT, help="Default: the next port."),
         option("--tls", type=PATH, help="A folder of ca.pem, cert.pem and key.pem, for mutual TLS."),
-        option("--insecure", is_flag=True, help="Listen beyond loopback with no TLS."),
+        option("--insecure", is_flag=True, help="Listen, or use a radio, beyond loopback with no TLS."),
         option("--http-name", "http_names", multiple=True, help="A host name that HTTP clients may use."),
     )
 
@@ -54,6 +54,10 @@ codec_options = _together(
     option("--codec", "codecs", multiple=True, help="A codec of your own: module:Class, or its name; repeatable."),
 )
 board_option = option("--board", type=PATH, metavar="FILE.toml", help="A real board's states, faults and layout.")
+radio_options = _together(
+    option("--radio", metavar="tcp://HOST:PORT", help="Exchange samples with GNU Radio's ZeroMQ blocks."),
+    option("--samples-per-symbol", default=4, help="On the radio."),
+)
 budget_options = _together(
     option("--latency-budget-ms", "latency_ms", type=float, help=LATENCY_HELP),
     option("--memory-budget-mib", "memory_mib", type=float, help=MEMORY_HELP),
@@ -64,12 +68,15 @@ budget_options = _together(
 @app.command()
 @option("--surface", default="virtual", help=SURFACE_HELP)
 @board_option
+@radio_options
 @listening_options(IRS_PORT)
 @codec_options
 @budget_options
 def irs(
     surface: str,
     board: Path | None,
+    radio: str | None,
+    samples_per_symbol: int,
     models: list[Path],
     codecs: list[str],
     latency_ms: float | None,
@@ -85,32 +92,64 @@ def irs(
     listening = _prepare_node(**address)
     from irs_decoder.drivers.registry import make_driver
     from irs_decoder.runtime import Runtime
-    from irs_decoder.service import serve
+    from irs_decoder.service import Radio, serve
     from psi_codecs.registry import Codecs
+    from shared.radio.pulses import pulse_of
 
+    source = None
+    if radio:
+        from shared.radio.sockets import checked_address, received_samples
+
+        source = Radio(received_samples(checked_address(radio, listening.insecure)), pulse_of(samples_per_symbol))
     budgets, runtime = Budgets(latency_ms, memory_mib, driver_ms), Runtime(memory_mib)
-    serve(Codecs(runtime, models, codecs), runtime, make_driver(surface), _read_board(board), budgets, listening)
+    serve(
+        Codecs(runtime, models, codecs), runtime, make_driver(surface), _read_board(board), budgets, listening, source
+    )
 
 
 @app.command()
-@option("--irs", multiple=True, metavar="[NAME=]HOST:PORT", default=[DEFAULT_IRS], help="An IRS node; repeatable.")
+@option(
+    "--irs",
+    multiple=True,
+    metavar="[NAME=]HOST:PORT",
+    default=[DEFAULT_IRS],
+    help="An IRS node; repeatable. With --radio, it may be none.",
+)
 @board_option
+@radio_options
 @listening_options(BS_PORT)
 @codec_options
-def bs(irs: list[str], board: Path | None, models: list[Path], codecs: list[str], **address: Any) -> None:
-    """Run a base-station node: the encoders and the simulated link."""
+def bs(
+    irs: list[str],
+    board: Path | None,
+    radio: str | None,
+    samples_per_symbol: int,
+    models: list[Path],
+    codecs: list[str],
+    **address: Any,
+) -> None:
+    """Run a base-station node: the encoders, and the simulated link or a radio."""
     listening = _prepare_node(**address)
     named = [each.rpartition("=") for each in irs]
     targets = {name or (target if len(named) > 1 else "irs"): target for name, _, target in named}
     if len(set(targets.values())) < len(named):
         raise InputError("each --irs needs a name and an address of its own")
+    if radio and len(targets) > 1:
+        raise InputError("a radio serves one surface: give one --irs")
+    if NO_IRS in targets.values() and not radio:
+        raise InputError("--irs none needs --radio")
     from bs_encoder.service import serve
     from irs_decoder.runtime import Runtime
     from psi_codecs.cpu import use_threads
     from psi_codecs.registry import Codecs
 
     use_threads()
-    serve(Codecs(Runtime(), models, codecs), targets, _read_board(board), listening)
+    held, port = Codecs(Runtime(), models, codecs), None
+    if radio:
+        from psilink.radio.live import live_port
+
+        port = live_port(held, radio, listening.insecure, samples_per_symbol)
+    serve(held, targets, _read_board(board), listening, port)
 
 
 @app.command()

@@ -26,6 +26,11 @@ Shape = Annotated[str | None, Option(metavar="HxW", help="Rows and columns of on
 BoardFile = Annotated[
     Path | None, Option("--board", metavar="FILE.toml", help="A real board's states, faults and layout.")
 ]
+Rate = Annotated[float | None, Option(help="Symbols per element.")]
+Symbols = Annotated[int | None, Option(help="Symbols per map.")]
+MaxLoss = Annotated[
+    float | None, Option("--max-loss", metavar="DB", help="The fewest symbols that keep this gain loss. Default: 1.")
+]
 Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly.")]
 Track = Annotated[bool, Option("--track", help="The maps follow one another in time: send only what has changed.")]
 CommonPhase = Annotated[str, Option(help="counts, or free if a phase common to all elements is no loss.")]

@@ -29,12 +29,9 @@ def send_or_simulate(
         list[Path] | None, Option("--model", help="A model bundle, or a folder of them (simulate only).")
     ] = None,
     codec: Annotated[str | None, Option(help=opt.CODEC_HELP)] = None,
-    rate: Annotated[float | None, Option(help="Symbols per element.")] = None,
-    symbols: Annotated[int | None, Option(help="Symbols per map.")] = None,
-    max_loss_db: Annotated[
-        float | None,
-        Option("--max-loss", metavar="DB", help="The fewest symbols that keep this gain loss. Default: 1."),
-    ] = None,
+    rate: opt.Rate = None,
+    symbols: opt.Symbols = None,
+    max_loss_db: opt.MaxLoss = None,
     snr_db: Annotated[float, Option("--snr", metavar="DB", help="Per symbol, before fading.")] = 15,
     channel: Annotated[str, Option(help="awgn, rayleigh or rician; or digital, for packets.")] = "rayleigh",
     rician_k_db: opt.RicianK = 6,
@@ -101,6 +98,8 @@ def send_or_simulate(
         print_json(delivery.summary())
     else:
         _print_summary(delivery)
+    if unconfirmed := delivery.summary().get("unconfirmed_maps"):
+        note(f"no IRS confirmed {unconfirmed} maps: their states and scores are those of a link with no noise")
     if missed := int(delivery.target_missed.sum()):
         note(
             f"warning: {missed} of {len(maps.requested)} maps could not be brought within "

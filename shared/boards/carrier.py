@@ -20,6 +20,7 @@ from shared.boards.board import Board
 from shared.surface import GRID_SUBSTEPS, MAX_BITS, ElementGrid, Surface, are_states
 
 EVEN_TOLERANCE_RAD = math.radians(2)  # ranks that are within this of the true phases serve as well as those
+HALF_UP_RAD, CANCELLED = 1e-9, 1e-6  # so that neither a tie nor offsets that cancel round by the CPU's noise
 ON_GRID_TOLERANCE = 0.02  # of the pitch
 # A cascaded channel turns by up to two cycles a wavelength, so points this close tell all of its beams apart.
 UNAMBIGUOUS_WAVELENGTHS = 0.25

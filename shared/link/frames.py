@@ -4,12 +4,17 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shared.arrays import Floats, States, Symbols
 from shared.choices import choose
+from shared.errors import InputError
 from shared.link.channel import LinkModel
 from shared.link.feedback import Feedback
 from shared.scores import CommonPhase, Objective, decibels, gains
 from shared.surface import Surface
+
+MAX_AMPLITUDE = 1e4
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,14 @@ class Frame(NamedTuple):
     lost: bool = False  # nothing arrived: the testbed only asks what the surface holds, to score the map
     step: int = 0  # in a tracked stream, the map's number, from 1. There, a frame of no symbols is silence
     kind: int = 0  # what the codec's header says beside the length. The sender has paid for it as a choice
+    map_index: int = 0  # a radio's header has its last bits
+
+
+def check_symbols(received: Symbols, reliability: Floats) -> None:
+    if not np.abs(received).max(initial=0) < MAX_AMPLITUDE:
+        raise InputError("a symbol is NaN, infinite or absurdly large")
+    if not (reliability.min(initial=0) >= 0 and reliability.max(initial=0) <= 1):
+        raise InputError("reliabilities must be from 0 to 1")
 
 
 class Answer(NamedTuple):
@@ -80,6 +93,7 @@ class Answer(NamedTuple):
     copies: int = 1  # that the link carried, of which all but the last were lost
     in_doubt: bool = False  # it was not confirmed, but may have been applied
     time_s: float = 0.0  # since 1970, on the IRS's clock, once the surface had it
+    confidence: float = 1.0  # the decoder's. It stays at the IRS
 
     def heard_with(self, feedback: str) -> "Answer | None":
         """As much as the base station may act on."""

@@ -53,7 +53,7 @@ class Link(ABC):
 
 
 class IrsPort(Protocol):
-    """The way from a simulated link's receiver to an IRS: a gRPC connection, or a call in this process."""
+    """The way to an IRS: a gRPC connection or a call in this process, after a simulated link; or a radio."""
 
     @property
     def round_trip_s(self) -> float:
@@ -62,6 +62,10 @@ class IrsPort(Protocol):
     @property
     def has_room(self) -> bool:
         """False while another sender waits for the frames in flight to be answered."""
+
+    @property
+    def is_radio(self) -> bool:
+        """Then a real channel follows, and it takes frames as they were sent."""
 
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
         """As `Link.prepare`."""

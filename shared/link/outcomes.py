@@ -10,6 +10,7 @@ class Outcome(StrEnum):
     # The surface keeps its last good map in all other cases. After these two, the request goes on.
     UNSURE = "unsure"  # the decoder probably failed
     DROPPED = "dropped"  # the link lost it, and no feedback said so
+    SENT = "sent"  # over a radio, with no IRS to confirm it. The request goes on
     # The IRS decides these.
     LATE = "late"
     EXPIRED = "expired"  # a live map passed its greatest age, there or at the base station
@@ -26,7 +27,7 @@ class Outcome(StrEnum):
     NOT_SENT = "not_sent"  # an earlier map of the request failed, or its client has gone
 
 
-SCORED_OUTCOMES = (Outcome.APPLIED, Outcome.UNSURE, Outcome.DROPPED)
+SCORED_OUTCOMES = (Outcome.APPLIED, Outcome.UNSURE, Outcome.DROPPED, Outcome.SENT)
 
 
 class NotApplied(NodeError):

@@ -39,7 +39,7 @@ class SimulatedLink(Link):
     @property
     def window(self) -> int:
         """From the bandwidth-delay product. A slow surface gets one frame at a time, and so stops at once."""
-        if self._options.is_stepwise:
+        if self._options.is_stepwise or self._irs.is_radio:
             return 1
         round_trip_s = self._irs.round_trip_s + self._delay_s
         return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
@@ -73,7 +73,7 @@ class SimulatedLink(Link):
         self._service_s = answer.decode_s or self._service_s
         self._times.transport_s = max(self._times.transport_s - answer.decode_s, 0)  # frames in flight overlap
         self._times.decode_s += answer.decode_s
-        return answer._replace(copies=self._copies.popleft())
+        return answer._replace(copies=self._copies.popleft() + answer.copies - 1)
 
     def flush(self) -> list[Answer]:
         answers = [self._irs.get() for _ in range(len(self._copies) - len(self._on_air))]
@@ -102,6 +102,7 @@ class SimulatedLink(Link):
                     False,
                     sent.step,
                     sent.kind,
+                    sent.map_index,
                 )
                 copies = int(rng_for(Purpose.DROP, *key).geometric(1 - drop)) if drop else 1
                 if copies > 1 and not self._repeats_lost:
@@ -124,8 +125,8 @@ class SimulatedLink(Link):
                 self._irs.put(frame, follows, expiry_s)
 
 
-class DigitalLink(SimulatedLink):
-    """Each symbol is a bit, and arrives as it was sent."""
+class CleanLink(SimulatedLink):
+    """Symbols are handed on as they were sent: the bits of the digital channel, or frames for a radio."""
 
     def _receive(self, sent: Symbols, keys: Sequence[Key]) -> tuple[Symbols, Floats]:
         return sent, np.ones(sent.shape, np.float32)

@@ -1,6 +1,7 @@
 """Where the nodes listen unless told otherwise."""
 
 LOOPBACK = "127.0.0.1"
+NO_IRS = "none"  # in place of an address, for a radio with no way back
 BS_PORT, IRS_PORT = 50051, 50053  # gRPC; each node's HTTP port is the next
 
 

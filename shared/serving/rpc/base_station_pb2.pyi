@@ -455,6 +455,7 @@ class MapResult(_message.Message):
     """frames that missed the IRS's deadline, and were offered again"""
     outcome: _builtins.str
     """"applied"; or "unsure" or "dropped", where states is the map that the surface kept, and the request goes on.
+    "sent": over a radio, with no IRS to confirm it. Then states is what a link with no noise would give.
     After any other outcome (docs/nodes.md lists them), only detail is set and no later map is sent.
     """
     detail: _builtins.str

@@ -7,14 +7,13 @@ import numpy as np
 from shared.boards.board import Board
 from shared.boards.carrier import Carrier, carrier_of
 from shared.errors import InputError
-from shared.link.frames import Answer, Frame, StreamSettings, irs_settings
+from shared.link.frames import Answer, Frame, StreamSettings, check_symbols, irs_settings
 from shared.link.outcomes import NotApplied, Outcome
 from shared.scores import CommonPhase
 from shared.serving.rpc import irs_pb2
 from shared.surface import Surface
 
 WIRE_FLOAT = np.dtype("<f4")
-MAX_AMPLITUDE = 1e4
 MAX_DETAIL_CHARACTERS = 1000
 
 
@@ -73,10 +72,7 @@ def read_frame(message: irs_pb2.Frame, irs_board: Board | None = None) -> Frame:
         ):
             raise InputError("a frame holds one or more float32 symbols, and as many reliabilities")
         received, reliability = np.frombuffer(symbol_bytes, WIRE_FLOAT), np.frombuffer(reliability_bytes, WIRE_FLOAT)
-        if not np.abs(received).max(initial=0) < MAX_AMPLITUDE:
-            raise InputError("a symbol is NaN, infinite or absurdly large")
-        if not (reliability.min(initial=0) >= 0 and reliability.max(initial=0) <= 1):
-            raise InputError("reliabilities must be from 0 to 1")
+        check_symbols(received, reliability)
     settings = read_settings(message, len(received), irs_board)
     return Frame(
         message.codec_id,

@@ -291,6 +291,7 @@ class IrsStatus(_message.Message):
     COLS_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
     BOARD_FIELD_NUMBER: _builtins.int
+    RADIO_FIELD_NUMBER: _builtins.int
     LATENCY_BUDGET_MS_FIELD_NUMBER: _builtins.int
     MEMORY_BUDGET_MIB_FIELD_NUMBER: _builtins.int
     MEMORY_MIB_FIELD_NUMBER: _builtins.int
@@ -308,6 +309,8 @@ class IrsStatus(_message.Message):
     bits: _builtins.int
     board: _builtins.str
     """as JSON, if the node has a board file"""
+    radio: _builtins.bool
+    """whether its frames come over a radio"""
     latency_budget_ms: _builtins.float
     memory_budget_mib: _builtins.float
     memory_mib: _builtins.float
@@ -334,6 +337,7 @@ class IrsStatus(_message.Message):
         cols: _builtins.int = ...,
         bits: _builtins.int = ...,
         board: _builtins.str = ...,
+        radio: _builtins.bool = ...,
         latency_budget_ms: _builtins.float = ...,
         memory_budget_mib: _builtins.float = ...,
         memory_mib: _builtins.float = ...,
@@ -345,7 +349,7 @@ class IrsStatus(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "cols", b"cols", "driver", b"driver", "frames", b"frames", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "memory_mib", b"memory_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "physical", b"physical", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "cols", b"cols", "driver", b"driver", "frames", b"frames", "latency_budget_ms", b"latency_budget_ms", "latency_max_ms", b"latency_max_ms", "latency_p50_ms", b"latency_p50_ms", "latency_p99_ms", b"latency_p99_ms", "memory_budget_mib", b"memory_budget_mib", "memory_mib", b"memory_mib", "models", b"models", "peak_memory_mib", b"peak_memory_mib", "physical", b"physical", "radio", b"radio", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

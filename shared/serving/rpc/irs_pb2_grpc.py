@@ -39,6 +39,11 @@ class IrsStub:
                 request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.SerializeToString,
                 response_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
                 _registered_method=True)
+        self.Listen = channel.unary_stream(
+                '/psilink.v1.Irs/Listen',
+                request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.SerializeToString,
+                response_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
+                _registered_method=True)
         self.Prepare = channel.unary_unary(
                 '/psilink.v1.Irs/Prepare',
                 request_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Opening.SerializeToString,
@@ -61,6 +66,13 @@ class IrsServicer:
 
     def Apply(self, request_iterator, context):
         """The control link: one long-lived stream, with one Ack for each Frame, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Listen(self, request, context):
+        """For an IRS on a radio, in place of Apply: an Ack for each burst that it hears. Its sequence is the map's number.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -93,6 +105,11 @@ def add_IrsServicer_to_server(servicer, server):
             'Apply': grpc.stream_stream_rpc_method_handler(
                     servicer.Apply,
                     request_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.FromString,
+                    response_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.SerializeToString,
+            ),
+            'Listen': grpc.unary_stream_rpc_method_handler(
+                    servicer.Listen,
+                    request_deserializer=shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.FromString,
                     response_serializer=shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.SerializeToString,
             ),
             'Prepare': grpc.unary_unary_rpc_method_handler(
@@ -137,6 +154,33 @@ class Irs:
             target,
             '/psilink.v1.Irs/Apply',
             shared_dot_serving_dot_rpc_dot_irs__pb2.Frame.SerializeToString,
+            shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Listen(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/psilink.v1.Irs/Listen',
+            shared_dot_serving_dot_rpc_dot_irs__pb2.IrsStatusRequest.SerializeToString,
             shared_dot_serving_dot_rpc_dot_irs__pb2.Ack.FromString,
             options,
             channel_credentials,

@@ -33,6 +33,8 @@ class IrsStub:
     def __new__(cls, channel: _aio.Channel) -> IrsAsyncStub: ...
     Apply: _grpc.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+    Listen: _grpc.UnaryStreamMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Ack]
+    """For an IRS on a radio, in place of Apply: an Ack for each burst that it hears. Its sequence is the map's number."""
     Prepare: _grpc.UnaryUnaryMultiCallable[_irs_pb2.Opening, _irs_pb2.Prepared]
     """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that."""
     GetPulse: _grpc.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Pulse]
@@ -45,6 +47,8 @@ class IrsAsyncStub(IrsStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Apply: _aio.StreamStreamMultiCallable[_irs_pb2.Frame, _irs_pb2.Ack]  # type: ignore[assignment]
     """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+    Listen: _aio.UnaryStreamMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Ack]  # type: ignore[assignment]
+    """For an IRS on a radio, in place of Apply: an Ack for each burst that it hears. Its sequence is the map's number."""
     Prepare: _aio.UnaryUnaryMultiCallable[_irs_pb2.Opening, _irs_pb2.Prepared]  # type: ignore[assignment]
     """As a stream opens: make its tables and load its graphs, so that no frame's deadline has to cover that."""
     GetPulse: _aio.UnaryUnaryMultiCallable[_irs_pb2.IrsStatusRequest, _irs_pb2.Pulse]  # type: ignore[assignment]
@@ -60,6 +64,14 @@ class IrsServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_irs_pb2.Ack], _abc.AsyncIterator[_irs_pb2.Ack]]:
         """The control link: one long-lived stream, with one Ack for each Frame, in order."""
+
+    @_abc_1.abstractmethod
+    def Listen(
+        self,
+        request: _irs_pb2.IrsStatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_irs_pb2.Ack], _abc.AsyncIterator[_irs_pb2.Ack]]:
+        """For an IRS on a radio, in place of Apply: an Ack for each burst that it hears. Its sequence is the map's number."""
 
     @_abc_1.abstractmethod
     def Prepare(

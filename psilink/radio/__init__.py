@@ -1,0 +1,1 @@
+"""Maps to I/Q symbols and samples, and back."""
