@@ -24,9 +24,9 @@ from psilink.radio.encoder import Encoder
 from shared.link.channel import LinkModel
 from shared.maps.interpret import Reading, interpret
 from shared.maps.scenarios import generate
-from shared.radio.burst import AMPLITUDE, burst_samples, burst_symbols
+from shared.radio.burst import AMPLITUDE, RAMP_SYMBOLS, burst_samples, burst_symbols
 from shared.radio.header import HeaderFormat
-from shared.radio.pulses import HALF_SPAN_SYMBOLS, pulse_of
+from shared.radio.pulses import pulse_of
 from shared.radio.receiver import CHUNK_SAMPLES, BurstReceiver
 from shared.surface import Surface
 
@@ -74,15 +74,13 @@ def report_speed(codecs: Codecs, bursts: list[np.ndarray]) -> None:
     }
     times_s = np.median([[seconds(work) for work in works.values()] for _ in range(ROUNDS)], axis=0)
     for name, time_s in zip(works, times_s, strict=True):
-        print(
-            f"{name}: {len(stream) / time_s / 1e6:.1f} million samples a second, {time_s / times_s[0]:.1f} x the filter's time"
-        )
+        rate = len(stream) / time_s / 1e6
+        print(f"{name}: {rate:.1f} million samples a second, {time_s / times_s[0]:.1f} times the filter's time")
     for repeats in (1, 10):
         tracemalloc.start()
         count = sum(1 for _ in outcomes(codecs, iter(chunks * repeats)))
-        print(
-            f"{count} bursts in {repeats * len(stream):,} samples: {tracemalloc.get_traced_memory()[1] / 2**20:.1f} MiB at most"
-        )
+        peak_mib = tracemalloc.get_traced_memory()[1] / 2**20
+        print(f"{count} bursts in {repeats * len(stream):,} samples: {peak_mib:.1f} MiB at most")
         tracemalloc.stop()
 
 
@@ -91,7 +89,7 @@ def report_junk(codecs: Codecs, bursts: list[np.ndarray], foreign: list[np.ndarr
         return some[RNG.integers(len(some))]
 
     def cut_short() -> np.ndarray:
-        return (whole := any_of(bursts))[: RNG.integers(len(whole) - 28)]
+        return (whole := any_of(bursts))[: RNG.integers(len(whole) - 24)]
 
     def clipped(samples: np.ndarray) -> np.ndarray:
         limit = RNG.uniform(0.1, 0.5) * np.abs(samples.view(np.float32)).max()
@@ -104,8 +102,8 @@ def report_junk(codecs: Codecs, bursts: list[np.ndarray], foreign: list[np.ndarr
         ),
         "clipped by a converter": lambda: clipped(noisy(any_of(bursts))),
         "cut off": lambda: noisy(np.pad(cut_short(), (0, 300))),
-        "cut off by the next": lambda: noisy(cut_short()[:-12]),
-        "with no start": lambda: noisy(any_of(bursts)[RNG.integers(24, 200) :]),
+        "cut off by the next": lambda: noisy(cut_short()[:-8]),
+        "with no start": lambda: noisy(any_of(bursts)[RNG.integers(20, 200) :]),
         "for another surface": lambda: noisy(any_of(foreign)),
         "clipped before the noise": lambda: noisy(2 * clipped(any_of(bursts))),
     }
@@ -123,19 +121,18 @@ def report_junk(codecs: Codecs, bursts: list[np.ndarray], foreign: list[np.ndarr
 
 
 def report_airtime(states: np.ndarray) -> None:
-    """The rival gets the shortest length, in steps of 8, at which it loses at most 1 dB."""
+    """The rival gets the shortest length, in steps of 8, at which it loses at most 1.1 dB, which two bits allow."""
     for channel in ("rayleigh", "awgn"):
         ours = np.mean([len(each) for each in bursts_of(states, channel=channel)]) / PULSE.samples_per_symbol
         payload = np.mean([len(each.symbols) for each in Encoder(bits=4, channel=channel).encode(states)])
         sweep, link = Sweep(StoredMaps("maps", states, SURFACE), frames=len(states)), LinkModel(channel=channel)
-        trials = plan_trials(sweep, ["per-element"], range(200, 420, 8), [link], "gain")
+        trials = plan_trials(sweep, ["per-element"], range(200, 520, 8), [link], "gain")
         symbols = next(
-            point.symbols for trial in trials for point in trial() if point.scores["gain_loss_db"].value <= 1
+            point.symbols for trial in trials for point in trial() if point.scores["gain_loss_db"].value <= 1.1
         )
-        rival = burst_symbols(1, symbols // 2) + 2 * HALF_SPAN_SYMBOLS - 0.75
-        print(
-            f"{channel}: payload {payload:.1f}, burst {ours:.1f}; each element's bits {symbols // 2}, burst {rival:.1f}: {ours / rival:.2f}"
-        )
+        rival = burst_symbols(1, symbols // 2) + 2 * RAMP_SYMBOLS - 0.75
+        print(f"{channel}: payload {payload:.1f} in a burst of {ours:.1f} I/Q symbols")
+        print(f"  each element's bits: {symbols // 2} in {rival:.1f}, so psilink takes {ours / rival:.2f} of that")
 
 
 def main(path: str | None = None) -> None:

@@ -13,6 +13,7 @@ BURST_VERSION = 1
 PREAMBLE = np.exp(2j * np.pi / 3 * np.outer(range(3), range(3)).ravel()).astype(np.complex64)  # the Frank sequence
 PILOTS = np.array([1, 1, -1, -1], np.complex64)
 BLOCK_SYMBOLS = 64
+RAMP_SYMBOLS = 2  # before the first symbol's peak, and after the last one's. Beyond them there is next to nothing
 AMPLITUDE = 0.5  # so that samples stay within the +-1 of a converter
 HEADER_SNR_DB = 8.0  # below it, many headers are lost
 
@@ -39,4 +40,5 @@ def burst_samples(words: Sequence[tuple[int, str]], payload: Complexes, pulse: P
     coded_words = (encode_word(word, key) for word, key in words)
     blocks = (payload[start : start + BLOCK_SYMBOLS] for start in range(0, len(payload), BLOCK_SYMBOLS))
     symbols = np.concatenate([PREAMBLE, *coded_words, *(part for block in blocks for part in (block, PILOTS))])
-    return pulse.shape(np.float32(AMPLITUDE) * symbols)
+    spare = pulse.reach - RAMP_SYMBOLS * pulse.samples_per_symbol
+    return pulse.shape(np.float32(AMPLITUDE) * symbols)[spare:-spare]

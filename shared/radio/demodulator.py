@@ -21,6 +21,7 @@ FIRST_SYMBOLS = len(PREAMBLE) + WORD_SYMBOLS
 TRIED_FREQUENCIES_RAD = np.linspace(-MAX_FREQUENCY_RAD, MAX_FREQUENCY_RAD, 25)
 TRIED_TURNS = np.exp(-1j * np.outer(TRIED_FREQUENCIES_RAD, np.arange(FIRST_SYMBOLS))).astype(np.complex64)
 LEAST_NOISE, MOST_NOISE = 1e-4, 0.55  # beside the signal's power
+WORD_TRIES, DOUBTFUL_NOISE = 2, 1.2  # a word that fails is decoded again, with the estimates that its likeliest gives
 SEGMENT_BLOCKS = 4  # the channel is taken to change linearly over so many
 CLOCK_ERROR = 60e-6  # the standard deviation that the two sample clocks are expected to differ by
 PILOT_SLOPES = np.convolve(PILOTS, PULSE_SLOPES)[2:-2]
@@ -30,7 +31,8 @@ OUTLIER_POWER, OUTLIER_NOISES = 0.45, 14.0  # the error in one known symbol
 PILOT_MISFIT, PILOT_NOISES = 0.05, 19.0  # the errors in a block's pilots, together
 GAIN_STEP, GAIN_DEVIATIONS = 0.15, 4.5  # from one block's gain to the next, in size and in phase
 LEAST_PILOT_SIZE = 0.35  # beside those before, at any SNR
-COMPRESSION, COMPRESSION_DEVIATIONS = 0.25, 4.0  # as a share of what a hard limiter does
+START_MISFIT = 0.2  # in place of PILOT_MISFIT, for as many symbols at the preamble's start
+COMPRESSION, COMPRESSION_DEVIATIONS = 0.15, 4.0  # as a share of what a hard limiter does
 RAIL_SAMPLES, RAIL_RATIO, RAIL_TOLERANCE = 4, 3, 0.99999  # samples at a converter's limit
 CLEAN_NOISE = 1e-3  # a burst with less has not been harmed, and its own peaks may well be equal
 
@@ -72,19 +74,27 @@ class Demodulator:
         places = np.arange(start + WORD_SYMBOLS)
         if len(self._heard) != len(places):
             self._heard = self._read(places)
-        if self.noise_power > MOST_NOISE:
-            return None
-        symbols = self._heard[start:] * np.exp(-1j * self.frequency_rad * places[start:]) / self.gain
-        if (word := decode_word(symbols, self.noise_power, key)) is not None:
+        for _ in range(WORD_TRIES):
+            if self.noise_power > MOST_NOISE:
+                break
+            noise_power = self.noise_power
+            symbols = self._heard[start:] * np.exp(-1j * self.frequency_rad * places[start:]) / self.gain
+            word, passes = decode_word(symbols, noise_power, key)
             self._known = np.concatenate([self._known[:start], encode_word(word, key)])
             self._estimate(places)
-        return word
+            if passes:
+                return word
+            self.noise_power = min(
+                self.noise_power, DOUBTFUL_NOISE * noise_power
+            )  # a wrong word must not excuse itself
+        return None
 
     def header_is_sound(self) -> bool:
         """Whether no known symbol is missing, and no amplifier has flattened them."""
         errors = np.square(np.abs(self._errors))
         usual = np.sort(errors)[len(errors) // 2] / math.log(2)  # the noise power, from the median
         is_whole = errors.max() < max(OUTLIER_POWER, OUTLIER_NOISES * usual)
+        is_whole &= errors[: len(PILOTS)].sum() < START_MISFIT + PILOT_NOISES * errors[len(PREAMBLE) :].mean()
         return bool(is_whole and self.noise_power < MOST_NOISE and not self._is_compressed())
 
     def payload(self, count: int) -> tuple[Complexes, Floats] | None:

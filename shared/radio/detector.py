@@ -36,7 +36,7 @@ def find_preambles(samples: Complexes, pulse: Pulse) -> tuple[list[Candidate], i
     found = []
     # Between two points of the search, a preamble matches less. So the threshold is put on a parabola's peak.
     for at in (np.flatnonzero(matches[1:-1] > 0.85 * LEAST_MATCH) + 1).tolist():
-        before, here, after = np.nan_to_num(matches[at - 1 : at + 2]).tolist()
+        before, here, after = matches[at - 1 : at + 2].tolist()
         if before < here >= after:
             offset = (after - before) / (2 * (2 * here - before - after))
             if (match := here + (after - before) * offset / 4) > LEAST_MATCH:

@@ -10,7 +10,7 @@ import numpy as np
 from shared.arrays import Complexes, Floats
 from shared.link.frames import Frame
 from shared.link.rate import MAX_RATE
-from shared.radio.burst import AMPLITUDE, BLOCK_SYMBOLS, PILOTS, PREAMBLE, as_real, burst_symbols
+from shared.radio.burst import AMPLITUDE, BLOCK_SYMBOLS, PILOTS, PREAMBLE, RAMP_SYMBOLS, as_real, burst_symbols
 from shared.radio.demodulator import Demodulator, NeedsSamples
 from shared.radio.detector import Candidate, find_preambles
 from shared.radio.header import Header, HeaderFormat
@@ -18,7 +18,7 @@ from shared.radio.pulses import HALF_SPAN_SYMBOLS, Pulse
 from shared.scores import decibels
 
 CHUNK_SAMPLES = 1 << 15  # searched at once
-SURE_MATCH = 0.85  # a preamble this clear inside a burst means that another burst has cut it off
+SURE_MATCH = 0.8  # a preamble this clear inside a burst means that another burst has cut it off
 # A burst comes out once so many symbols have followed the peak of its last.
 LOOK_AHEAD_SYMBOLS = len(PREAMBLE) + HALF_SPAN_SYMBOLS + 4
 
@@ -105,7 +105,7 @@ class BurstReceiver:
         return Burst(
             frame_of(header, *payload),
             header.number,
-            round(self._offset + demodulator.time) - self._pulse.reach,
+            round(self._offset + demodulator.time_of(-RAMP_SYMBOLS)),
             -decibels(demodulator.noise_power),
             demodulator.frequency_rad / math.tau,
             2 * decibels(abs(demodulator.gain) / AMPLITUDE),

@@ -19,7 +19,7 @@ GENERATOR = (
     0x8003670A09, 0x40038028EE, 0x2002B01F6C, 0x10021144F9, 0x08007F8B44, 0x0401E8011F, 0x020301E6A7,
     0x010379B4F0, 0x0082C52705, 0x0040E3CAD2, 0x002274F138, 0x001246BF63, 0x0008562476, 0x00052FFD65,
 )  # fmt: skip
-LEAST_LOG_ODDS = 10.5  # for a codeword against any 40 bits. So random bits pass under once in 36,000 times, at any SNR
+LEAST_LOG_ODDS = 10.5  # for a codeword against any 40 bits: each try passes random bits under once in 36,000
 HALF_BITS = WORD_BITS // 2
 
 
@@ -51,8 +51,8 @@ def encode_word(word: int, key: str) -> Complexes:
     return (signs * np.float32(math.sqrt(0.5))).view(np.complex64)
 
 
-def decode_word(symbols: Complexes, noise_power: float, key: str) -> int | None:
-    """The likeliest word for equalised symbols [20], if it passes the check.
+def decode_word(symbols: Complexes, noise_power: float, key: str) -> tuple[int, bool]:
+    """The likeliest word for equalised symbols [20], and whether it passes the check.
 
     Every codeword is tried. Each is the sum of one for the word's high half and one for its low half, so all their
     correlations are one small matrix product.
@@ -61,4 +61,4 @@ def decode_word(symbols: Complexes, noise_power: float, key: str) -> int | None:
     word = int(((_HIGH * log_odds) @ _LOW.T).argmax())
     high, low = divmod(word, 1 << HALF_BITS)
     surprise = float(np.logaddexp(0, -log_odds * _HIGH[high] * _LOW[low]).sum())
-    return word if (CODED_BITS - WORD_BITS) * math.log(2) - surprise > LEAST_LOG_ODDS else None
+    return word, (CODED_BITS - WORD_BITS) * math.log(2) - surprise > LEAST_LOG_ODDS
