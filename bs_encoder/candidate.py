@@ -11,12 +11,14 @@ from shared.arrays import Flags, Floats, Integers, States
 from shared.link.channel import random_draw
 from shared.link.feedback import Feedback, min_confidence
 from shared.link.frames import Frame, StreamSettings
+from shared.nulls import LeakLimit
 from shared.randomness import Purpose, rng_for
 
 DRAWS_A_ROUND = 2
 DOUBTED_DRAWS, UNDECIDED_DRAWS = 4, 6  # the further draws for a forecast in doubt; and for a mean near the target
 MAX_SEARCHING_DRAWS = 48
 MIN_TAKEN_SHARE = 0.7
+LEAK_DRAWS = 8  # a leak varies from draw to draw far more than a gain does
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class CodecCandidate:
     first_index: int
     check_due: Callable[[], None]  # raises if the work is no longer wanted
     escape_symbols: int = 0  # of each length, so many go to naming the codec
+    leak_limits: Sequence[LeakLimit] = ()  # for each map, if its nulls are to be kept
     _latents: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by index and length
 
     def latents(self, indices: Integers, symbols: int) -> list[Floats]:
@@ -55,7 +58,10 @@ class CodecCandidate:
         return np.array([self._check(index, latent, target_gain, doubt) for index, latent, doubt in each_map])
 
     def _check(self, index: int, latent: Floats, target_gain: float, doubted: bool) -> float:
-        """A sequential test of the mean gain. A `doubted` forecast has to pass it by a standard error."""
+        """A sequential test of the mean gain. A `doubted` forecast has to pass it by a standard error.
+
+        A frame that leaks too much counts as one that misses the target by as much.
+        """
         settings, least = self.settings.at(len(latent)), self.min_confidence(len(latent))
         for_irs, gains, taken = settings.for_irs(), np.empty(0), np.empty(0, bool)
         rng = rng_for(Purpose.CHECK, self.seed, self.first_index + index, len(latent))
@@ -63,7 +69,8 @@ class CodecCandidate:
         searching = (
             0 if settings.feedback == Feedback.STATES else min(0.4 / max(1 - target_gain, 1e-9), MAX_SEARCHING_DRAWS)
         )
-        needed = searching + doubted * DOUBTED_DRAWS
+        limit, leaked = self.leak_limits[index] if self.leak_limits else None, np.empty(0)
+        needed = max(searching + doubted * DOUBTED_DRAWS, LEAK_DRAWS if limit else 0)
         while True:
             self.check_due()
             draw = random_draw([settings.link], len(latent), rng, DRAWS_A_ROUND)
@@ -76,6 +83,12 @@ class CodecCandidate:
             forgiven = settings.feedback != Feedback.NONE and taken.mean() >= MIN_TAKEN_SHARE
             counted = gains[taken] if forgiven else gains * taken
             mean, error = float(counted.mean()), float(counted.std(ddof=1)) / math.sqrt(len(counted))
+            if limit:
+                leaked = np.append(leaked, limit.leaks(applied))
+            if limit and taken.any():
+                excess = limit.excess(leaked[taken].mean() + leaked[taken].std() / math.sqrt(taken.sum()))
+                if excess > (1 if len(gains) >= needed else 4):
+                    return min(mean, 1 / (1 + (1 / target_gain - 1) * excess))
             passes = len(gains) >= needed and mean - doubted * error >= target_gain
             if passes or mean + 2 * error < target_gain or len(gains) >= needed + UNDECIDED_DRAWS:
                 return mean

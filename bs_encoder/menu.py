@@ -62,8 +62,8 @@ def _codecs_for(held: Codecs, carriers: Sequence[Surface], options: SendOptions)
 
 def _for_a_target(carrier: Surface, codecs: Sequence[Codec], options: SendOptions) -> Menu:
     spans = [codec.lengths(carrier) for codec in codecs]
-    are_fixed = all(len(span) == 1 for span in spans)
-    lengths = sorted(span[0] for span in spans) if are_fixed else ladder(max(span[-1] for span in spans))
+    are_listed = all(len(span) == 1 or not isinstance(span, range) or span.step > 1 for span in spans)
+    lengths = sorted({k for span in spans for k in span}) if are_listed else ladder(max(span[-1] for span in spans))
     return _priced(
         Menu(carrier, codecs, lengths), [sum(length in span for length in lengths) for span in spans], options
     )

@@ -23,14 +23,16 @@ from bs_encoder.resend import Attempt, ResendPolicy
 from bs_encoder.tracking import TrackedStream
 from psi_codecs.base import EncoderSession
 from shared import scores
-from shared.arrays import Integers, Requested, States
+from shared.arrays import Complexes, Integers, Requested, States
 from shared.delivery import Delivery, Receipt, StageTimes, Write
+from shared.errors import InputError
 from shared.link.feedback import Feedback
 from shared.link.frames import Answer, StreamSettings
 from shared.link.interface import IrsPort, Transmission
 from shared.link.outcomes import NotApplied, Outcome
 from shared.link.simulated import CleanLink, SimulatedLink
 from shared.maps.batching import batch_size
+from shared.nulls import LeakLimit
 from shared.options import SendOptions
 from shared.surface import Surface
 
@@ -45,6 +47,11 @@ class Request:
     menu: Menu
     first_index: int = 0
     expiry_s: float = math.inf  # of a live map, on `time.perf_counter`
+    protected: Complexes | None = None  # [N, V, H, W], normalised
+
+    def __post_init__(self) -> None:
+        if self.options.max_leak_db is not None and self.protected is None:
+            raise InputError("max leak needs the channels to protect")
 
     def check_due(self, is_wanted: Callable[[], bool] | None) -> None:
         """Raises NotApplied if there is no point in going on."""
@@ -133,7 +140,8 @@ class Pipeline:
             failure.surface_moved = self._surface_moved
         count = len(receipts)
         delivered = requested[:count], applied[:count], receipts, self._times, failure
-        return Delivery(self._request.surface, *delivered, self._settings.common_phase, self._writes)
+        protected = None if self._request.protected is None else self._request.protected[:count]
+        return Delivery(self._request.surface, *delivered, self._settings.common_phase, self._writes, protected)
 
     def _landings(self) -> Iterator[tuple[States, Receipt]]:
         """For each map, what its last frame left on the surface [H, W], and what it cost."""
@@ -161,8 +169,14 @@ class Pipeline:
         with self._times.measuring("encode_s"):
             batches = [(codec, self._sessions[codec.id].read(states, settings)) for codec in self._request.menu.codecs]
         shared = states, settings, self._seed, first_index + start, self._check_due
-        escape_symbols = self._request.menu.escape_symbols
-        return [CodecCandidate(codec, batch, *shared, codec.is_rare * escape_symbols) for codec, batch in batches]
+        escape_symbols, limits = self._request.menu.escape_symbols, self._leak_limits(start, stop)
+        return [CodecCandidate(x, batch, *shared, x.is_rare * escape_symbols, limits) for x, batch in batches]
+
+    def _leak_limits(self, start: int, stop: int) -> list[LeakLimit]:
+        protected, max_leak_db = self._request.protected, self._request.options.max_leak_db
+        if protected is None or max_leak_db is None:
+            return []
+        return [LeakLimit.of(self._states[x], protected[x], self._carrier, max_leak_db) for x in range(start, stop)]
 
     def choose(self, candidates: list[CodecCandidate], indices: Integers, at_least: int) -> Choices:
         """Step 2: a codec and a length for some of the batch's maps."""
@@ -203,6 +217,7 @@ class Pipeline:
                         sent,
                         -scores.decibels(gain),
                         self._request.menu.choice_symbols + chosen.escape_symbols,
+                        chosen.leak_limits[index] if chosen.leak_limits else None,
                     )
         return [attempts[index] for index in indices.tolist()]
 

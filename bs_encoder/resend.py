@@ -8,8 +8,10 @@ from shared.arrays import States
 from shared.link.frames import Answer
 from shared.link.interface import Transmission
 from shared.link.outcomes import Outcome
+from shared.nulls import OWN_LEAK_MARGIN, LeakLimit
 
 MARGIN_DB = 2.0  # past the target; under a target of 1 dB, it shrinks with the target
+LEAK_MARGIN = 3.0  # times what may be added to a map's leak as a mean
 GROWTH = 1.5
 MAX_ATTEMPTS = 8
 
@@ -23,6 +25,10 @@ class Attempt:
     transmission: Transmission
     expected_loss_db: float
     choice_symbols: int = 0  # what naming its codec, kind and length costs
+    leak_limit: LeakLimit | None = None
+
+    def leak(self, applied: States) -> float:
+        return float(self.leak_limit.leaks(applied[None])[0]) if self.leak_limit else 0.0
 
     def loss_db(self, applied: States) -> float:
         return self.transmission.settings.loss_db(self.requested, applied)
@@ -43,6 +49,9 @@ class ResendPolicy:
         if self.target_db is None or attempt.codec.tracks:  # a track keeps the target as a mean over its maps
             return False
         out_of_reach = attempt.expected_loss_db > self.target_db and attempt.loss_db(held) > self.target_db
+        if limit := attempt.leak_limit:
+            is_beyond = attempt.expected_loss_db > self.target_db or limit.own * OWN_LEAK_MARGIN > limit.asked
+            out_of_reach |= is_beyond and attempt.leak(held) > limit.asked
         return out_of_reach or (attempt.transmission.attempt == MAX_ATTEMPTS and self._has_failed(attempt, heard))
 
     def _has_failed(self, attempt: Attempt, heard: Answer | None) -> bool:
@@ -51,6 +60,12 @@ class ResendPolicy:
             return False
         if self.target_db is None or heard.outcome != Outcome.APPLIED or heard.states is None:
             return heard.outcome == Outcome.UNSURE
+        if (
+            (limit := attempt.leak_limit)
+            and attempt.expected_loss_db <= self.target_db
+            and limit.excess(attempt.leak(heard.states)) > LEAK_MARGIN
+        ):
+            return True
         expected_db = (
             self.target_db
             if attempt.codec.tracks and len(attempt.transmission.symbols)

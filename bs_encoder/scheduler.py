@@ -16,7 +16,7 @@ from bs_encoder.radio_port import RadioPort, for_radio
 from bs_encoder.tracked_pipeline import pipeline_for
 from bs_encoder.turns import SharedPort, Turns
 from psi_codecs.registry import Codecs
-from shared.arrays import Requested
+from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
 from shared.delivery import Delivery, StageTimes
 from shared.errors import InputError
@@ -70,7 +70,14 @@ class Scheduler:
             raise InputError(f"{problem}: this base station has {', '.join(self.routes)}")
         return self.routes[name]
 
-    def accept(self, requested: Requested, surface: Surface, options: SendOptions, first_index: int) -> Request:
+    def accept(
+        self,
+        requested: Requested,
+        surface: Surface,
+        options: SendOptions,
+        first_index: int,
+        protected: Complexes | None = None,
+    ) -> Request:
         """Check a request as it arrives. From now on, if it is live, it is its surface's newest."""
         arrival_s, route = time.perf_counter(), self.route(options.irs)
         if route.surface and not route.surface.can_take(surface):
@@ -83,7 +90,7 @@ class Scheduler:
             options = for_radio(options, route.radio.connection is not None)
         expiry_s = arrival_s + options.max_age_ms / 1e3 if options.live else math.inf
         menu = menu_for(self._codecs, surface, options, are_states(requested))
-        request = Request(requested, surface, options, menu, first_index, expiry_s)
+        request = Request(requested, surface, options, menu, first_index, expiry_s, protected)
         if options.live:
             route.newest_live = request
         return request

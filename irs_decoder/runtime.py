@@ -51,9 +51,11 @@ class Runtime:
                 bound = self._bound[stream] = self._bind(codec, frame.settings)
             return bound.decode(codec.frame_inputs(frame), state)
 
-    def run(self, codec: BundledCodec, settings: StreamSettings, inputs: GraphInputs) -> list[NDArray[Any]]:
+    def run(
+        self, codec: BundledCodec, settings: StreamSettings, inputs: GraphInputs, file: str | None = None
+    ) -> list[NDArray[Any]]:
         with self._lock:
-            return self._graph(codec, settings, tuple(each.shape for each in inputs.values())).run(inputs)
+            return self._graph(codec, settings, tuple(each.shape for each in inputs.values()), file).run(inputs)
 
     def make_room(self, what: Surface | str, needed_mib: float) -> None:
         """Let go of as little as will do, or else raise NotApplied."""
@@ -84,10 +86,10 @@ class Runtime:
             self._tables[codec.id, settings] = codec.tables(settings, codec.bundle.read)
         return BoundGraph(graph, settings.surface, self._tables[codec.id, settings])
 
-    def _graph(self, codec: BundledCodec, settings: StreamSettings, size: object) -> OnnxGraph:
+    def _graph(self, codec: BundledCodec, settings: StreamSettings, size: object, file: str | None = None) -> OnnxGraph:
         """The graph for these settings, with room for its frame."""
         bundle = codec.bundle
-        name = [each.file for each in bundle.manifest.decoders if each.min_symbols <= max(settings.symbols, 1)][-1]
+        name = file or [x.file for x in bundle.manifest.decoders if x.min_symbols <= max(settings.symbols, 1)][-1]
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
         if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
             graph = self._load(bundle, name)

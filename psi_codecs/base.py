@@ -59,6 +59,7 @@ class Codec(EncoderSession):
     name: str  # what users ask for. Several models may share one
     label: str = ""  # tells it from the others of its name
     id: str = ""  # codecs with equal ids decode alike
+    is_own = False  # it is the user's own class, and no bundle
     usual_surface = Surface(16, 16, 4)
     auto_objectives: ClassVar[frozenset[str]] = frozenset()  # `auto` may choose it for these
     is_rare: ClassVar[bool] = False  # few maps suit it, so `auto` pays more to name it and no more for the others
@@ -73,8 +74,8 @@ class Codec(EncoderSession):
     def encoder_session(self) -> EncoderSession:
         return self
 
-    def lengths(self, surface: Surface) -> range:
-        """The symbol counts that it can send: none, on a surface that it does not fit."""
+    def lengths(self, surface: Surface) -> Sequence[int]:
+        """The symbol counts that it can send, ascending: none, on a surface that it does not fit."""
         return range(1, MAX_RATE * surface.elements + 1)
 
     def frame_mib(self, settings: StreamSettings) -> float:

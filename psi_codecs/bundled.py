@@ -23,8 +23,10 @@ GraphInputs = dict[str, NDArray[Any]]  # by the names that a graph gives them
 class GraphRuntime(Protocol):
     def decode(self, codec: "BundledCodec", frame: Frame, state: Any) -> Decoded: ...
 
-    def run(self, codec: "BundledCodec", settings: StreamSettings, inputs: GraphInputs) -> list[NDArray[Any]]:
-        """The outputs of a codec's one graph, for a codec whose inputs change their shapes from frame to frame."""
+    def run(
+        self, codec: "BundledCodec", settings: StreamSettings, inputs: GraphInputs, file: str | None = None
+    ) -> list[NDArray[Any]]:
+        """The outputs of the decoder, where its inputs change their shapes from frame to frame, or of another file."""
 
 
 class BundledCodec(Codec):

@@ -11,6 +11,8 @@ from shared.link.frames import StreamSettings
 from shared.link.rate import symbols_at_rate
 from shared.surface import Surface
 
+SHORT_RATES = 0.035, 0.055
+
 
 @dataclass(frozen=True)
 class PromptSet:
@@ -21,6 +23,7 @@ class PromptSet:
     rates: tuple[float, ...] = ()  # none: every length, the short ones more often
     fading: str = Fading.FAST
     receiver: str = Receiver.MMSE
+    short_share: float = 0.0  # with no `rates`, this share of the lengths is drawn from SHORT_RATES
 
     def __post_init__(self) -> None:
         if self.snr_db[0] > self.snr_db[1]:
@@ -35,6 +38,9 @@ class PromptSet:
             symbols = rng.choice([symbols_at_rate(rate, surface) for rate in self.rates], count)
         else:
             symbols = 1 + (surface.elements * rng.random(count) ** 2).astype(int)
+            if self.short_share:
+                short = 1 + (surface.elements * rng.uniform(*SHORT_RATES, count)).astype(int)
+                symbols = np.where(rng.random(count) < self.short_share, short, symbols)
         snrs_db = rng.uniform(*self.snr_db, count).tolist()
         channels = rng.choice(self.channels, count).tolist()
         return [

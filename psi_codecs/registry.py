@@ -4,19 +4,20 @@ import hashlib
 import inspect
 import pkgutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec, GraphRuntime
-from psi_codecs.own import OwnCodec
+from psi_codecs.own import as_codec
 from psi_codecs.packed.codec import PackedCodec
 from psi_codecs.packets.codec import ChainedPacketCodec, PacketCodec
 from psi_codecs.patterns.codec import pattern_codecs
 from psi_codecs.patterns.kinds import PATTERNS
 from shared.errors import InputError
 from shared.models.catalog import Catalog
-from shared.plugins import load_object
+from shared.plugins import load_object, split_argument
 from shared.surface import Surface
 
 ENTRY_POINTS = "psilink.codecs"
@@ -25,6 +26,7 @@ BUILT_IN = {
     "beam": "psi_codecs.beam.codec:BeamCodec",
     "packed": "psi_codecs.packed.codec:PackedCodec",
     "track": "psi_codecs.track.codec:TrackCodec",
+    "exported": "psi_codecs.exported:ExportedCodec",
     "gapscn": "psi_codecs.gapscn.codec:GapscnCodec",
     "s-gapscn": "psi_codecs.gapscn.codec:SGapscnCodec",
     "pscdn": "psi_codecs.gapscn.codec:PscdnCodec",
@@ -39,12 +41,12 @@ class UnknownCodec(InputError):
 
 def codec_class(name: str) -> Any:
     """The class that the user's own command line names. Never give it a name from a bundle or a request."""
-    return load_object(name) if ":" in name else _installed_class(name)
+    return load_object(split_argument(name)[0]) if ":" in name else _installed_class(name)
 
 
 def model_class(name: str) -> Any:
     """As `codec_class`, for the `psi_codecs.model.Model` that is trained for the codec."""
-    if name in PATTERNS or not issubclass(kind := codec_class(name), BundledCodec):
+    if name in (*PATTERNS, "exported") or not issubclass(kind := codec_class(name), BundledCodec):
         raise InputError(f"{name} has no model to train")
     return kind.model_class()
 
@@ -56,17 +58,23 @@ def _installed_class(name: str) -> Any:
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *PATTERNS, *sorted(installed.names)])
+        known = ", ".join([*(each for each in BUILT_IN if each != "exported"), *PATTERNS, *sorted(installed.names)])
         raise UnknownCodec(f"unknown codec {name!r}: use {known}, or name your own with --codec module:Class")
     return installed[name].load()
 
 
-def _own_codec(kind: Any, given_name: str) -> Codec:
-    made = kind()
-    name = getattr(made, "name", given_name.rpartition(":")[2])
-    codec = made if isinstance(made, Codec) else OwnCodec(made, name)
-    codec.name, codec.label = name, codec.label or name
-    codec.id = hashlib.sha256(name.encode() + Path(inspect.getfile(kind)).read_bytes()).hexdigest()[:16]
+def _own_codec(kind: Any, words: str) -> Codec:
+    """Its id covers its source file, and its argument or the file that this names."""
+    class_name, argument = split_argument(words)
+    try:
+        made = kind() if argument is None else kind(argument)
+    except (TypeError, OSError) as error:
+        raise InputError(f"cannot make {words}: {error}") from None
+    codec = as_codec(made, getattr(made, "name", class_name.rpartition(":")[2]))
+    given = (argument or "").encode()
+    with suppress(OSError):
+        given = Path(argument or "").read_bytes()
+    codec.id = hashlib.sha256(codec.name.encode() + Path(inspect.getfile(kind)).read_bytes() + given).hexdigest()[:16]
     return codec
 
 
@@ -75,7 +83,9 @@ class Codecs:
 
     def __init__(self, runtime: GraphRuntime, models: Iterable[Path] = (), names: Iterable[str] = ()) -> None:
         """`models` are folders of bundles, and `names` are further codecs, as for `codec_class`."""
-        catalog, named = Catalog(models), {name: codec_class(name) for name in names if name not in PATTERNS}
+        catalog = Catalog(models)
+        held = {*PATTERNS, *(bundle.name for bundle in catalog.own if bundle.name != bundle.codec)}
+        named = {name: codec_class(name) for name in names if name not in held}
         for name, kind in named.items():
             if not isinstance(kind, type):
                 raise InputError(f"{name} is not a class")

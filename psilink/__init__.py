@@ -2,6 +2,7 @@
 
 `Client` talks to running nodes, and `Simulator` does the same work in this process. `compress` and
 `decompress` make and read packets for a reliable link. `encode` and `decode` are for a PHY of your own.
+`evaluate`, `plot`, `Link` and `export` are the lab.
 """
 
 from importlib import import_module
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from psilink.client import Client
     from psilink.digital import compress, decompress
     from psilink.files.boards import read_board
+    from psilink.lab.evaluate.channels import Channels
+    from psilink.lab.evaluation import Evaluation, evaluate, plot
+    from psilink.lab.own_networks import Link, export
     from psilink.radio.decoder import Decoder, decode
     from psilink.radio.encoder import Encoder, encode
     from psilink.sender import Session
@@ -22,11 +26,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Board",
+    "Channels",
     "Client",
     "Decoder",
     "Delivery",
     "Encoder",
+    "Evaluation",
     "InputError",
+    "Link",
     "NodeError",
     "NotApplied",
     "Session",
@@ -35,6 +42,9 @@ __all__ = [
     "decode",
     "decompress",
     "encode",
+    "evaluate",
+    "export",
+    "plot",
     "read_board",
 ]
 
@@ -49,6 +59,9 @@ _MODULES = {
     "encode": "psilink.radio.encoder",
     "Decoder": "psilink.radio.decoder",
     "decode": "psilink.radio.decoder",
+    "Channels": "psilink.lab.evaluate.channels",
+    **dict.fromkeys(("Evaluation", "evaluate", "plot"), "psilink.lab.evaluation"),
+    **dict.fromkeys(("Link", "export"), "psilink.lab.own_networks"),
     "read_board": "psilink.files.boards",
     "Board": "shared.boards.board",
     "Delivery": "shared.delivery",

@@ -8,9 +8,9 @@ from typing import Self
 import grpc
 
 from psilink.sender import Sender, in_requests
-from shared.arrays import Requested
+from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
-from shared.delivery import Delivery
+from shared.delivery import Batch, Delivery
 from shared.errors import InputError, NodeError
 from shared.link.outcomes import NotApplied, Overloaded
 from shared.options import SendOptions
@@ -43,19 +43,24 @@ class Client(Sender):
         return self._boards.get(irs)
 
     def stream(
-        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
+        self,
+        requested: Requested,
+        surface: Surface,
+        options: SendOptions,
+        first_index: int = 0,
+        protected: Complexes | None = None,
     ) -> Iterator[Delivery]:
-        parts = list(in_requests(requested, options, first_index))
-        requests = (request_message(batch, surface, options, index) for batch, index in parts)
+        parts = list(in_requests(Batch(requested, first_index, protected), options))
+        requests = (request_message(batch, surface, options) for batch in parts)
         self._wait_for_node()
         try:
             if len(parts) == 1 or options.is_stepwise:  # so no map is on its way when the sender is stopped
-                for (batch, _), request in zip(parts, requests, strict=True):
+                for batch, request in zip(parts, requests, strict=True):
                     yield read_reply(self._stub.Send(request), batch, surface, options.common_phase)
                 return
             replies = self._stub.SendStream(requests)
             try:
-                for (batch, _), reply in zip(parts, replies, strict=True):
+                for batch, reply in zip(parts, replies, strict=True):
                     yield read_reply(reply, batch, surface, options.common_phase)
             finally:
                 replies.cancel()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -27,8 +28,9 @@ def check_picture_output(path: Path) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as stream:
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)
+    """A PDF has its fonts embedded as TrueType, as publishers ask. A small picture gets more dots to the inch."""
+    with replacing(path) as stream, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110 if figure.get_figwidth() >= 8 else 300)
 
 
 def draw_delivery(delivery: Delivery, path: Path) -> None:

@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from psilink.files.boards import BoardLike, as_board
-from shared.arrays import Requested
+from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
-from shared.delivery import Delivery, describe_failure
+from shared.delivery import Batch, Delivery, describe_failure
 from shared.errors import NodeError
 from shared.link.outcomes import NotApplied
 from shared.maps.batching import batch_size
 from shared.maps.interpret import Reading, interpret
+from shared.nulls import MAX_PROTECTED_VALUES, checked_protected
 from shared.options import SendOptions, new_stream_name
 from shared.surface import Surface
 
 
 class Sender(ABC):
+    _seeds: np.random.Generator | None = None  # for the calls that name no seed
+
     def send(
         self,
         maps: ArrayLike,
@@ -28,6 +31,7 @@ class Sender(ABC):
         bits: int | None = None,
         unit: str | None = None,
         board: BoardLike = None,
+        protect: ArrayLike | None = None,
         first_index: int = 0,
         **options: Any,
     ) -> Delivery:
@@ -36,13 +40,14 @@ class Sender(ABC):
         `options` are the fields of `shared.options.SendOptions`, such as `snr_db`. With a `seed`, map i meets
         the fading and noise of (seed, first_index + i); without one, every call draws afresh.
         `board` is a board file's path, or a `Board`. Without it, the surface's own board is used, if it has one.
+        `protect` holds the channels that `max_leak_db` is about: complex [V, H, W] or [N, V, H, W].
 
         Raises `InputError` for maps or options that cannot be used, and `NodeError` if a node fails. If
         a map fails, that is a `NotApplied` with its `outcome` and `surface_moved`, and no later map is sent.
         """
         given = SendOptions.given(**options)
         read = interpret(np.asarray(maps), Reading(bits, unit, board=as_board(board) or self.board(given.irs)))
-        return self.deliver(read.requested, read.surface, given, first_index)
+        return self.deliver(read.requested, read.surface, given, first_index, protect=protect)
 
     def session(
         self, *, bits: int | None = None, unit: str | None = None, board: BoardLike = None, **options: Any
@@ -62,9 +67,12 @@ class Sender(ABC):
         options: SendOptions,
         first_index: int = 0,
         on_batch: Callable[[Delivery], object] | None = None,
+        protect: ArrayLike | None = None,
     ) -> Delivery:
         """As `send`, for maps [N, H, W] that have been read. `on_batch` hears of each batch as it lands or fails."""
-        confirmed = 0
+        confirmed, protected = 0, None if protect is None else checked_protected(protect, requested.shape)
+        if options.seed is None and self._seeds:
+            options = replace(options, seed=int(self._seeds.integers(2**63)))
 
         def confirm(part: Delivery) -> Delivery:
             nonlocal confirmed
@@ -76,8 +84,8 @@ class Sender(ABC):
             return part
 
         try:
-            parts = map(confirm, self.stream(requested, surface, options, first_index))
-            return Delivery.of_parts(surface, requested, parts, options.common_phase)
+            parts = map(confirm, self.stream(requested, surface, options, first_index, protected))
+            return Delivery.of_parts(surface, requested, parts, options.common_phase, protected)
         except NodeError as error:
             if isinstance(error, NotApplied):
                 error.surface_moved |= confirmed > 0
@@ -86,15 +94,24 @@ class Sender(ABC):
 
     @abstractmethod
     def stream(
-        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
+        self,
+        requested: Requested,
+        surface: Surface,
+        options: SendOptions,
+        first_index: int = 0,
+        protected: Complexes | None = None,
     ) -> Iterator[Delivery]:
         """Deliver maps [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""
 
 
-def in_requests(requested: Requested, options: SendOptions, first_index: int) -> Iterator[tuple[Requested, int]]:
-    """Maps [N, H, W] in batches, each with the index of its first map."""
+def in_requests(whole: Batch, options: SendOptions) -> Iterator[Batch]:
+    requested, first_index, protected = whole
     size = 1 if options.is_stepwise else batch_size(requested[0].size)
-    return ((requested[start : start + size], first_index + start) for start in range(0, len(requested), size))
+    if protected is not None:
+        size = min(size, MAX_PROTECTED_VALUES // protected[0].size)
+    for start in range(0, len(requested), size):
+        part = slice(start, start + size)
+        yield Batch(requested[part], first_index + start, None if protected is None else protected[part])
 
 
 class Session:
@@ -104,9 +121,9 @@ class Session:
         self._sender, self._reading, self._options = sender, reading, options
         self.maps_sent = 0
 
-    def send(self, maps: ArrayLike) -> Delivery:
+    def send(self, maps: ArrayLike, protect: ArrayLike | None = None) -> Delivery:
         """Deliver the next map [H, W], or the next few [N, H, W]. After an error, it can go on."""
         board = self._reading.board or self._sender.board(self._options.irs)
         read = interpret(np.asarray(maps), replace(self._reading, board=board))
         first_index, self.maps_sent = self.maps_sent, self.maps_sent + len(read.requested)
-        return self._sender.deliver(read.requested, read.surface, self._options, first_index)
+        return self._sender.deliver(read.requested, read.surface, self._options, first_index, protect=protect)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from bs_encoder.menu import menu_for
 from bs_encoder.pipeline import Request, SurfaceMemory
 from bs_encoder.tracked_pipeline import pipeline_for
@@ -13,9 +15,9 @@ from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
 from psilink.sender import Sender, in_requests
-from shared.arrays import Requested
+from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
-from shared.delivery import Delivery
+from shared.delivery import Batch, Delivery
 from shared.errors import InputError
 from shared.link.interface import IrsPort
 from shared.options import SendOptions
@@ -23,11 +25,19 @@ from shared.surface import Surface, are_states
 
 
 class Simulator(Sender):
-    def __init__(self, models: Iterable[Path | str] = (), codecs: Iterable[str] = (), board: BoardLike = None) -> None:
+    def __init__(
+        self,
+        models: Iterable[Path | str] = (),
+        codecs: Iterable[str] = (),
+        board: BoardLike = None,
+        seed: int | None = None,
+    ) -> None:
         """`models` are bundle folders to use beside the shipped ones, and `codecs` your own, as `module:Class`.
 
-        `board` is the simulated IRS's board file.
+        `board` is the simulated IRS's board file. With a `seed`, each call that names none meets new fading and noise,
+        and the same calls give the same results in every run.
         """
+        self._seeds = None if seed is None else np.random.default_rng(SendOptions(seed=seed).seed)
         runtime, folders, names = Runtime(), [Path(each) for each in models], list(codecs)
         # Each end has codecs of its own, so that nothing can pass between them but the link.
         self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
@@ -41,13 +51,18 @@ class Simulator(Sender):
         return self.irs.controller.board
 
     def stream(
-        self, requested: Requested, surface: Surface, options: SendOptions, first_index: int = 0
+        self,
+        requested: Requested,
+        surface: Surface,
+        options: SendOptions,
+        first_index: int = 0,
+        protected: Complexes | None = None,
     ) -> Iterator[Delivery]:
         if options.irs is not None:
             raise InputError("a simulation has one surface, with no name")
         if (board := self.board()) and surface != board:
             raise InputError(f"the surface is {board}, and these maps are {surface}")
         menu = menu_for(self.codecs, surface, options, are_states(requested))
-        for batch, index in in_requests(requested, options, first_index):
-            request = Request(batch, surface, options, menu, index)
+        for batch in in_requests(Batch(requested, first_index, protected), options):
+            request = Request(batch.requested, surface, options, menu, batch.first_index, protected=batch.protected)
             yield pipeline_for(request)(request, self._memory, self.port or self.irs).run()

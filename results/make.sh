@@ -30,6 +30,8 @@ compare_on() {
         --codec beam,beam-list,kronecker,codebook --symbols 12,16,20,26,36,52,72,128
     [ -e "$name-long.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-long.json" \
         --codec low-rank,per-element,analog,packed --symbols 64,128,192,256,320,448
+    [ -e "$name-margin.json" ] || psilink evaluate "$@" --snr 10 --snr-error 0,5 --frames 700 --out "$name-margin.json" \
+        --codec beam-list --symbols 52
     [ -e "$name-prompt.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-prompt.json" \
         --codec prompt --symbols 26,36,52,72,128,192,256
     [ -e "$name-networks.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-networks.json" --model networks \

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shared import scores
-from shared.arrays import Flags, Floats, Integers, Requested, States
+from shared import nulls, scores
+from shared.arrays import Complexes, Flags, Floats, Integers, Requested, States
 from shared.errors import InputError
 from shared.link.outcomes import NotApplied, Outcome
 from shared.maps.batching import batches, join
@@ -42,6 +42,14 @@ class StageTimes:
         self.add(stage, time.perf_counter() - start)
 
 
+class Batch(NamedTuple):
+    """The maps of one request."""
+
+    requested: Requested  # [N, H, W]
+    first_index: int
+    protected: Complexes | None = None  # [N, V, H, W], normalised
+
+
 class Receipt(NamedTuple):
     """What one map cost, and how it went."""
 
@@ -67,7 +75,7 @@ class Write(NamedTuple):
         return self._asdict() | {"states": None if self.states is None else self.states.tolist()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Delivery:
     """The maps that the surface took."""
 
@@ -80,10 +88,20 @@ class Delivery:
     failure: NotApplied | None = None
     common_phase: str = scores.CommonPhase.COUNTS  # as the maps are scored
     writes: Sequence[Write] = ()  # with `record_writes`
+    protected: Complexes | None = None  # [N, V, H, W], normalised
+
+    def __repr__(self) -> str:
+        scored = f", {self.symbols.mean():.1f} symbols, {self.gain_loss_db:.2f} dB gain loss" if self.receipts else ""
+        return f"Delivery({len(self.states)} maps, {self.surface}{scored})"
 
     @classmethod
     def of_parts(
-        cls, surface: Surface, requested: Requested, parts: Iterable["Delivery"], common_phase: str
+        cls,
+        surface: Surface,
+        requested: Requested,
+        parts: Iterable["Delivery"],
+        common_phase: str,
+        protected: Complexes | None = None,
     ) -> "Delivery":
         """The whole of `requested` [N, H, W], from its batches' deliveries. None of them is kept."""
         receipts, distinct, times = list[Receipt](), dict[Receipt, Receipt](), StageTimes()
@@ -96,7 +114,7 @@ class Delivery:
                 times.add(stage, seconds)
             return part.states
 
-        return cls(surface, requested, join(map(take, parts)), receipts, times, None, common_phase, writes)
+        return cls(surface, requested, join(map(take, parts)), receipts, times, None, common_phase, writes, protected)
 
     @cached_property
     def gains(self) -> Floats:
@@ -115,6 +133,19 @@ class Delivery:
     @property
     def nmse_db(self) -> float | None:
         return scores.nmse_db(self.error_ratios)
+
+    @property
+    def leak_db(self) -> float | None:
+        """Into the protected channels, if there are any."""
+        if self.protected is None:
+            return None
+        return scores.decibels(nulls.leaks(self.states, self.protected, self.surface).mean())
+
+    @property
+    def error_sidelobes_db(self) -> float:
+        """No null is kept below this level, except by chance."""
+        levels = [nulls.error_sidelobes(self.surface.states_of(x), y, self.surface) for x, y in self._pairs()]
+        return scores.decibels(np.concatenate(levels).mean())
 
     @property
     def symbols(self) -> Integers:
@@ -141,6 +172,8 @@ class Delivery:
             "gain_loss_db": self.gain_loss_db,
             "worst_gain_loss_db": scores.gain_loss_db(self.gains.min(keepdims=True)),
             "nmse_db": self.nmse_db,
+            "error_sidelobes_db": self.error_sidelobes_db,
+            **({} if self.protected is None else {"leak_db": self.leak_db}),
             "silent_maps": sum(not receipt.symbols for receipt in self.receipts),
             "resent_maps": sum(receipt.frames > 1 for receipt in self.receipts),
             "unsure_maps": outcomes[Outcome.UNSURE],

@@ -33,6 +33,7 @@ class SendOptions:
     rate: float | None = _option(None, "A set length, in symbols per element.")
     symbols: int | None = _option(None, "A set length, in symbols per map.")
     max_loss_db: float | None = _option(None, "Use the fewest symbols that keep this mean gain loss. Default: 1.")
+    max_leak_db: float | None = _option(None, "Also keep the mean leak into the protected channels below this.")
     snr_db: float = _option(LinkModel.snr_db, "The link's SNR per symbol, before fading.")
     channel: str = _option(LinkModel.channel, "awgn, rayleigh or rician; or digital, for packets.")
     rician_k_db: float = _option(LinkModel.rician_k_db, "The Rician channel's K factor.")
@@ -64,6 +65,11 @@ class SendOptions:
             raise InputError(f"symbols must be from 1 to 8 per element, not {self.symbols}")
         if self.max_loss_db is not None and not 0 < self.max_loss_db <= MAX_LOSS_LIMIT_DB:
             raise InputError(f"max loss must be above 0 and at most {MAX_LOSS_LIMIT_DB:g} dB, not {self.max_loss_db:g}")
+        if self.max_leak_db is not None:
+            if not -MAX_LOSS_LIMIT_DB <= self.max_leak_db < 0:
+                raise InputError(f"max leak must be below 0 dB, and at least -100: not {self.max_leak_db:g}")
+            if self.target_loss_db is None or self.track or self.digital:
+                raise InputError("max leak goes with a loss target: not with a set length, tracking or packets")
         if self.seed is not None and not 0 <= self.seed < 2**64:
             raise InputError(f"seed must be from 0 to 2^64 - 1, not {self.seed}")
         if not (0 <= self.drop <= MAX_DROP and 0 <= self.delay_ms <= MAX_DELAY_MS):
@@ -87,7 +93,8 @@ class SendOptions:
         choose(Objective, self.objective)
         choose(Feedback, self.feedback)
         choose(CommonPhase, self.common_phase)
-        _ = self.link  # which checks its own fields
+        if self.link != LinkModel() and self.digital:  # the link checks its own fields
+            raise InputError("the digital channel has no noise, so it takes no SNR, fading, receiver or K factor")
 
     @classmethod
     def given(cls, **options: Any) -> "SendOptions":

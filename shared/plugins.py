@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,3 +21,9 @@ def load_object(name: str) -> Any:
         return pkgutil.resolve_name(f"{Path(module).stem if module.endswith('.py') else module}:{attribute}")
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot load {name}: {error}") from None
+
+
+def split_argument(words: str) -> tuple[str, str | None]:
+    """`module:Class[:ARGUMENT]` -> `module:Class`, and the argument. A path may have colons of its own."""
+    match = re.fullmatch(r"(.*?\.py:\w+|[\w.]+:[\w.]+):(.*)", words, re.DOTALL)
+    return (match[1], match[2]) if match else (words, None)

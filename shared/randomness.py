@@ -17,6 +17,7 @@ class Purpose(Enum):
     TRAINING = auto()  # seed, step
     VALIDATION = auto()  # seed
     EVALUATED_MAPS = auto()  # seed
+    TUNING_MAPS = auto()  # seed
 
 
 # Seeded results depend on these.
@@ -30,6 +31,7 @@ _ENDINGS = {
     Purpose.TRAINING: (),
     Purpose.VALIDATION: (0, 1),
     Purpose.EVALUATED_MAPS: (0, 2),
+    Purpose.TUNING_MAPS: (0, 0, 0, 5),
 }
 
 

@@ -38,6 +38,19 @@ def test_a_frame_that_is_too_slow_is_never_applied_and_counts_in_the_percentiles
     assert status["latency_p50_ms"] >= 40
 
 
+def test_a_late_frame_is_decoded_afresh_when_it_comes_again(monkeypatch):
+    runtime, runs = Runtime(), []
+    controller, frame = (
+        Controller(Codecs(runtime), runtime, VirtualSurface(), deadline_s=0.02),
+        read_frame(beam_frame(1)),
+    )
+    controller.apply(frame, Place(1, 1), time.perf_counter() + 10)
+    decode = runtime.decode
+    monkeypatch.setattr(runtime, "decode", lambda *words: runs.append(time.sleep(0.03)) or decode(*words))
+    outcomes = [controller.apply(frame, Place(1, number), time.perf_counter()).outcome for number in (2, 3)]
+    assert (outcomes, len(runs)) == (["late", "late"], 2)
+
+
 def test_a_late_frame_leaves_the_surface_alone():
     surface, runtime = VirtualSurface(), Runtime()
     controller, frame = Controller(Codecs(runtime), runtime, surface, deadline_s=10), read_frame(beam_frame(1))
@@ -57,11 +70,11 @@ def test_a_stream_is_prepared_before_its_first_frame(maps, monkeypatch):
     assert loads == [0] * 8
 
 
-def test_the_default_memory_budget_grows_only_beyond_64x64():
+def test_the_default_memory_budget_grows_only_beyond_64x64(monkeypatch):
     runtime = Runtime(None)
-    runtime.budget_mib = 1e6
+    monkeypatch.setattr("irs_decoder.runtime.memory_mib", lambda: 0)
     runtime.make_room(Surface(64, 64, 8), 0)
-    assert runtime.budget_mib == 1e6
+    assert runtime.budget_mib < 192
     with pytest.raises(NotApplied, match="budget of 192 MiB"):
         runtime.make_room(Surface(65, 64, 1), 200)
 
@@ -75,12 +88,31 @@ def test_graphs_are_let_go_when_a_frame_needs_the_room_the_least_recently_used_f
     assert [name for _, name in runtime._graphs] == [f"decoder{end}.onnx" for end in ("-24", "", "-36", "-60")]
 
 
+GROWTH_OVER_MANY_LENGTHS = """
+import sys
+from irs_decoder import memory, runtime
+from psi_codecs.registry import Codecs
+from shared.link.frames import StreamSettings
+from shared.surface import Surface
+
+runtime.MAX_SIZES_A_GRAPH, runtime.TABLE_CACHE_BYTES = int(sys.argv[1]), 1
+surface, held_mib = Surface(24, 24, 4), []
+(packed,) = Codecs(runtime.Runtime()).find("packed", surface)
+for symbols in range(4400, 0, -1):
+    packed.prepare(StreamSettings(surface, symbols), symbols)
+    if symbols in (4000, 1):
+        memory.return_free_memory()
+        held_mib.append(memory.memory_mib())
+print(held_mib[1] - held_mib[0])
+"""
+
+
 def test_a_graph_does_not_keep_memory_for_every_length_that_it_has_seen():
-    runtime, surface = Runtime(), Surface(8, 8, 4)
-    (packed,) = Codecs(runtime).find("packed", surface)
-    for symbols in range(1, MAX_SIZES_A_GRAPH + 10):
-        packed.prepare(StreamSettings(surface, symbols), symbols)
-    assert [len(graph.sizes_seen) for graph in runtime._graphs.values()] == [8]
+    usual_mib, unbounded_mib = (
+        float(subprocess.check_output([sys.executable, "-c", GROWTH_OVER_MANY_LENGTHS, str(sizes)]))
+        for sizes in (MAX_SIZES_A_GRAPH, 10**6)
+    )
+    assert usual_mib < 0.7 * unbounded_mib
 
 
 @pytest.mark.parametrize(("shape", "bits"), [((90, 70), 1), ((90, 70), 3), ((64, 41), 8)])

@@ -1,16 +1,20 @@
 """`psilink evaluate` and `reproduce`, their baselines, and the GAPSCN family."""
 
 import csv
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import torch
 from distributed import LocalCluster
 
+from psilink import Simulator
 from psilink.lab.baselines.bound import shannon_bound
 from psilink.lab.baselines.modem import Modem
-from psilink.lab.evaluate.channels import Channels
+from psilink.lab.evaluate.channels import Channels, user_powers
 from psilink.lab.evaluate.map_sets import GeneratedMaps, StoredMaps
 from psilink.lab.evaluate.statistics import mean_estimate, symbols_needed
 from psilink.lab.evaluate.trial import Sweep, Trial
@@ -21,6 +25,7 @@ from psilink.lab.results import Estimate, Point, Results
 from shared.errors import InputError
 from shared.link.channel import LinkModel, random_draw
 from shared.link.frames import StreamSettings
+from shared.maps.scenarios import gaussian
 from shared.surface import Surface
 
 ROOT = Path(__file__).parent.parent
@@ -128,12 +133,20 @@ def test_equation_one():
     rng = np.random.default_rng(0)
     channels = Channels.generate(6, SURFACE, 4, 2, rng)
     best = channels.best_maps(SURFACE)
-    phi = np.diag(np.exp(1j * SURFACE.phases_rad(best[0].ravel())))
-    by_hand = channels.to_users[0] @ phi @ channels.to_surface[0] + channels.direct[0]
-    np.testing.assert_allclose(channels.user_powers(best, SURFACE)[0], (np.abs(by_hand) ** 2).sum(axis=1))
-    assert (
-        channels.user_powers(best, SURFACE).sum() > 5 * channels.user_powers(rng.permuted(best, axis=1), SURFACE).sum()
+    tuned, shuffled = (
+        user_powers(channels.effective(SURFACE.reflections(x))) for x in (best, rng.permuted(best, axis=1))
     )
+    assert tuned.sum() > 5 * shuffled.sum()
+
+    to_surface, to_users, direct = (
+        gaussian(rng, 1, 4, *SURFACE.shape),
+        gaussian(rng, 1, 2, *SURFACE.shape),
+        gaussian(rng, 1, 2, 4),
+    )
+    phi = np.diag(np.exp(1j * SURFACE.phases_rad(best[0].ravel())))
+    by_hand = to_users.reshape(2, -1) @ phi @ to_surface.reshape(4, -1).T + direct[0]
+    effective = Channels.of_hops(to_surface, to_users, direct).effective(SURFACE.reflections(best[:1]))
+    np.testing.assert_allclose(effective[0, ..., 0], by_hand, atol=1e-4)
 
 
 def test_intervals_and_symbols_needed():
@@ -153,8 +166,7 @@ def test_the_command_with_a_users_codec_gives_the_same_numbers_on_dask(psilink):
     local = Results.read(Path("local.json")).points
     assert len(local) == len(list(csv.DictReader(Path("local.csv").read_text("utf-8-sig").splitlines()))) == 4
     assert all(
-        0 < each.scores["spectral_efficiency"].value < each.scores["requested_spectral_efficiency"].value
-        for each in local
+        each.scores["power_loss_db"].value > 0 and each.scores["spectral_efficiency"].value > 0 for each in local
     )
     with LocalCluster(
         n_workers=1,
@@ -224,11 +236,46 @@ def test_only_converged_runs_on_three_seeds_refute_a_claim(leads, half_change, v
     assert Comparison("", "", "a", "b", bool).judge(points, halves)["verdict"] == verdict
 
 
-def test_every_network_of_both_papers_trains():
+def test_every_network_of_both_papers_learns_through_the_link(maps):
+    """Each half, trained alone, lowers the loss of one batch on one draw."""
     runs, _ = plan.all_runs(plan.BUDGETS["quick"])
-    for run in {run.series: run for run in runs}.values():
-        (measured,) = replace(run, recipe=run.recipe._replace(steps=1, batch=4), tests=run.tests[:1], test_maps=4)()
-        assert -20 < measured.scores["nmse_db"].value < 10
+    for run, half in itertools.product({run.series: run for run in runs}.values(), ("encoder", "decoder")):
+        model, losses = run.build(), []
+        states = maps("uniform", 8, run.request.surface.shape, run.request.surface.bits)
+        optimiser = torch.optim.Adam(getattr(model, half).parameters(), lr=1e-4)
+        for _ in range(3):
+            losses.append(model.score(states, run.tests[-1:] * 8, np.random.default_rng(0)).loss)
+            optimiser.zero_grad()
+            losses[-1].backward()
+            optimiser.step()
+        assert losses[-1] < losses[0], (run.series, half)
+
+
+def test_a_papers_network_that_is_run_leaves_the_constant_guess_behind():
+    run = next(run for run in plan.all_runs(plan.BUDGETS["quick"])[0] if run.paper == "prompt")
+    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300)()
+    assert min(each.scores["nmse_db"].value for each in points) < -7  # a constant guess has -6.0 dB
+
+
+def test_training_goes_on_from_a_bundle_whose_long_frames_decode_as_before(psilink, maps):
+    psilink("train --shape 8x8 --steps 3 --batch 4 --out first")
+    for earlier, later in (("first", "second"), ("second", "third")):
+        psilink(f"train --shape 8x8 --start-from {earlier} --steps 1 --batch 4 --learning-rate 1e-9 --out {later}")
+    link = {"bits": 4, "symbols": 32, "channel": "awgn", "snr_db": 60}
+    first, *others = (Simulator([x]).send(maps(shape=(8, 8)), **link).states for x in ("first", "second", "third"))
+    assert (np.array(others) == first).mean() > 0.99
+    assert "other settings: surface" in psilink("train --shape 8x6 --start-from first --out no").error
+    assert "only a prompt model" in psilink("train --codec beam --start-from first --out no").error
+
+
+def test_behind_the_blind_receiver_the_decoder_is_not_told_the_snr(psilink, maps):
+    psilink("train --shape 2x2 --bits 2 --receiver blind --steps 2 --batch 4 --out model")
+    read = {name for node in onnx.load("model/decoder.onnx").graph.node for name in node.input}
+    assert ("padded_received" in read, "padded_reliability" in read) == (True, False)
+    np.save("maps.npy", maps("uniform", 5, (2, 2), 2))
+    assert psilink("simulate maps.npy --bits 2 --model model --receiver blind --rate 1 --json").json["codecs"] == {
+        "prompt": 5
+    }
 
 
 @pytest.mark.parametrize("name", ["gapscn", "s-gapscn", "pscdn", "attention-csinet", "saldr"])

@@ -20,7 +20,11 @@ def test_neighbouring_levels_differ_by_one_step_of_one_digit():
 @pytest.mark.parametrize(("link", "limit_db"), [({"channel": "awgn", "snr_db": 20}, -15), ({}, -11)])
 def test_it_beats_the_papers_network_on_their_workload(simulator, maps, link, limit_db):
     states = maps("uniform", 3000, (4, 4), 8)
-    assert simulator.send(states, bits=8, codec="packed", rate=0.5, objective="nmse", seed=0, **link).nmse_db < limit_db
+    packed_db, network_db = (
+        simulator.send(states, bits=8, codec=codec, rate=0.5, objective="nmse", seed=0, **link).nmse_db
+        for codec in ("packed", "prompt")
+    )
+    assert packed_db < min(limit_db, network_db - 1)
 
 
 @pytest.mark.parametrize("bits", [1, 3, 8])

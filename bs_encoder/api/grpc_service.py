@@ -15,7 +15,14 @@ from shared.serving.node import Node
 from shared.serving.rpc import base_station_pb2 as pb
 from shared.serving.rpc import base_station_pb2_grpc
 from shared.serving.rpc.frame_messages import surface_fields
-from shared.serving.rpc.send_messages import MOVED_KEY, OUTCOME_KEY, read_maps, read_options, reply_message
+from shared.serving.rpc.send_messages import (
+    MOVED_KEY,
+    OUTCOME_KEY,
+    read_maps,
+    read_options,
+    read_protected,
+    reply_message,
+)
 
 READ_AHEAD = 16  # requests of one stream; past that, the client's own sending waits
 FAILURE_CODES: dict[str, grpc.StatusCode] = {
@@ -62,7 +69,7 @@ class BaseStationService(base_station_pb2_grpc.BaseStationServicer):
     def _accept(self, message: pb.SendRequest) -> Request:
         options = read_options(message.options)
         maps = read_maps(message, self._scheduler.route(options.irs).board())
-        return self._scheduler.accept(*maps, options, message.first_index)
+        return self._scheduler.accept(*maps, options, message.first_index, read_protected(message, maps[0].shape))
 
     def _answer(self, request: Request, context: grpc.ServicerContext) -> pb.SendReply:
         """A request of which nothing was applied is an error, unless it is live, or has writes to report."""

@@ -18,14 +18,17 @@ from bs_encoder.api.live_page import add_live_page
 from bs_encoder.api.playlist import Playlist
 from bs_encoder.monitor import Monitor
 from bs_encoder.scheduler import Scheduler
+from shared.arrays import Complexes
 from shared.boards.board import Board
 from shared.delivery import check_request_size, describe_failure
+from shared.errors import InputError
 from shared.link.outcomes import NotApplied
 from shared.maps.interpret import Maps, Reading, interpret
 from shared.maps.layout import from_lists
 from shared.maps.routes import ROUTES
 from shared.maps.scenarios import SCENARIOS
 from shared.maps.units import Unit
+from shared.nulls import checked_protected
 from shared.options import OPTION_FIELDS, SendOptions
 from shared.surface import Surface
 
@@ -53,6 +56,9 @@ class SendBody(Settings):
     bits: int | None = Field(None, description="Bits per element, 1 to 8. States other than 0 and 1 need it.")
     unit: str | None = Field(None, description="state, value, rad, deg, pi, turn or phasor; inferred if safe.")
     board: dict[str, Any] | None = Field(None, description="A board file's keys. Default: the surface's own board.")
+    protect: list[Any] | None = Field(
+        None, description="Channels to protect, [V, H, W, 2] or [N, V, H, W, 2]: each value as [real, imaginary]."
+    )
     first_index: int = Field(0, ge=0, lt=2**63, description="With a seed, map i meets the draw of first_index + i.")
 
 
@@ -70,6 +76,15 @@ class SendResult(BaseModel, extra="allow"):
     gain_loss_db: float = Field(description="The power lost against the requested maps.")
     nmse_db: float | None = Field(description="The error in raw phases; null if every map is all zeros.")
     target_missed_maps: int = Field(description="How many maps could not be brought within the loss target.")
+
+
+def _protected(pairs: list[Any] | None, maps: Maps) -> Complexes | None:
+    if pairs is None:
+        return None
+    parts = from_lists(pairs, "protect")
+    if parts.shape[-1] != 2 or parts.dtype.kind not in "fi":
+        raise InputError("each value of protect is a pair: [real, imaginary]")
+    return checked_protected(parts[..., 0] + 1j * parts[..., 1], maps.requested.shape)
 
 
 def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
@@ -93,9 +108,16 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
         finally:
             gone.cancel()
 
-    def deliver(maps: Maps, options: SendOptions, first_index: int, is_wanted: Callable[[], bool]) -> dict[str, Any]:
+    def deliver(
+        maps: Maps,
+        options: SendOptions,
+        first_index: int,
+        is_wanted: Callable[[], bool],
+        protected: Complexes | None = None,
+    ) -> dict[str, Any]:
         check_request_size(len(maps.requested), maps.surface)
-        delivery = scheduler.deliver(scheduler.accept(maps.requested, maps.surface, options, first_index), is_wanted)
+        request = scheduler.accept(maps.requested, maps.surface, options, first_index, protected)
+        delivery = scheduler.deliver(request, is_wanted)
         if failure := delivery.failure:
             detail = describe_failure(failure, len(delivery.receipts), len(maps.requested))
             raise NotApplied(failure.outcome, detail, failure.surface_moved)
@@ -110,7 +132,7 @@ def http_app(scheduler: Scheduler, monitor: Monitor) -> FastAPI:
             values = from_lists(body.maps, "maps")
             board = scheduler.route(body.irs).board() if body.board is None else Board.of(body.board)
             maps = interpret(values, Reading(body.bits, body.unit, board=board))
-            result = deliver(maps, body.options(), body.first_index, is_wanted)
+            result = deliver(maps, body.options(), body.first_index, is_wanted, _protected(body.protect, maps))
             return result | {"states": result["states"][0]} if values.ndim < 3 and len(maps.requested) == 1 else result
 
         return await while_connected(request, work)

@@ -24,7 +24,7 @@ class PatternCodec(Codec):
         self.name = self.label = pattern.name
         self.id = f"{pattern.name}-{packed.id}"
 
-    def lengths(self, surface: Surface) -> range:
+    def lengths(self, surface: Surface) -> Sequence[int]:
         line = self.pattern.line(surface)
         return self.packed.lengths(line) if line else range(0)
 

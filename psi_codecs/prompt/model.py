@@ -75,6 +75,7 @@ class PromptConfig(BaseModel, frozen=True):
     objective: Objective  # nmse: raw phases in and out, as in the paper; gain: cosines and sines
     prompts: PromptSet = PromptSet()
     reads_reliability: bool = True  # behind the blind receiver, a reliability would tell the decoder the SNR
+    sorted_entries: int = 0  # so many of the latent's first entries pass through a learned square matrix
     # The paper's ablations.
     film: bool = True
     soft: bool = True
@@ -118,6 +119,7 @@ class PromptEncoder(Encoder):
         self.vit = vit(widths.vit, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
         self.head = nn.Linear(widths.vit, math.ceil((config.surface.elements - widths.summary) / tokens))
         self.summary = nn.Linear(widths.vit, widths.summary) if widths.summary else None
+        self.mix = nn.Parameter(torch.eye(config.sorted_entries)) if config.sorted_entries else None
 
     def forward(self, phases_rad: Tensor, prompts: Sequence[StreamSettings]) -> Tensor:
         """Phases [N, H, W] and N prompts -> masked latents [N, D], where D = M."""
@@ -135,6 +137,8 @@ class PromptEncoder(Encoder):
         if self.summary:
             latent = torch.cat([self.summary(tokens.mean(dim=1)), latent], dim=1)
         latent = latent[:, : self.config.surface.elements]
+        if self.mix is not None:
+            latent = torch.cat([latent[:, : len(self.mix)] @ self.mix, latent[:, len(self.mix) :]], dim=1)
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=latent.device)
         return rate_mask(latent, symbols)
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 List = list[str] | None
-DEFAULT_RATES = (0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 @opt.reads_maps
@@ -47,7 +46,8 @@ def evaluate(
     target_loss: Annotated[List, Option(help="Find the symbols needed for these losses. Default: 1.")] = None,
     frames: Annotated[int, Option(min=1, max=10**6, help="Frames a point, at least.")] = 1000,
     count: Annotated[int, Option(min=1, max=10**5, help="Maps of a scenario.")] = 500,
-    channels: Annotated[Path | None, Option(help="The file's cascaded channels: complex .npy [N, H, W].")] = None,
+    channels: Annotated[Path | None, Option(help="The file's channels: complex .npy [N, H, W], or a .npz.")] = None,
+    protect: opt.Protect = None,
     antennas: Annotated[int, Option(min=1, max=64, help="Base-station antennas, for mimo.")] = 4,
     users: Annotated[int, Option(min=1, max=64, help="Users, for mimo.")] = 2,
     data_snr: Annotated[float, Option(min=-50, max=100, help="The users' mean SNR with the requested maps.")] = 20,
@@ -64,9 +64,11 @@ def evaluate(
 ) -> None:
     """Compare codecs and baselines on one link. Lists take commas, or repeat the option."""
     from psilink.cli.evaluate_tracking import compare_on_route, print_comparison
-    from psilink.lab.evaluate.map_sets import GeneratedMaps, MapSet, StoredMaps
+    from psilink.files.channels import read_array
+    from psilink.lab.evaluate.map_sets import GeneratedMaps, MapSet, StoredMaps, read_channels
     from psilink.lab.evaluate.sweep import plan_trials, summarise
     from psilink.lab.evaluate.trial import Sweep
+    from psilink.lab.evaluation import DEFAULT_RATES
     from psilink.lab.plot import plot_points
     from psilink.picture import check_picture_output
     from shared.choices import choose
@@ -79,12 +81,15 @@ def evaluate(
     for path, check in ((out, check_writable), (csv, check_writable), (plot, check_picture_output)):
         if path:
             check(path)
-            opt.check_not_input(path, file, channels)
-    if (file and scenario) or (channels and not file):
+            opt.check_not_input(path, file, channels, protect)
+    if (file and scenario) or ((channels or protect) and not file):
         raise InputError("give a file, with its --channels if you have them, or else --scenario")
     maps: MapSet
     if file:
-        maps = StoredMaps.read(file, read := map_options.read(file), channels)
+        read, protected = map_options.read(file), read_array(protect) if protect else None
+        maps = StoredMaps(
+            file.stem, read.requested, read.surface, read_channels(channels) if channels else None, protected
+        )
     else:
         maps = GeneratedMaps(scenario or "multipath", count, map_options.surface(), seed, antennas, users)
     rates = _values(rate, float, "--rate", () if symbols else DEFAULT_RATES)
@@ -93,9 +98,10 @@ def evaluate(
     kinds = itertools.product(_values(channel, str, "", ["rayleigh"]), _values(fading, str, "", ["fast"]), snrs_db)
     links = [LinkModel(snr_db, kind, rician_k, speed, receiver) for kind, speed, snr_db in kinds]
     if track:
-        if not file or any((symbols, rate, snr_error, channels, plot, scheduler)):
+        if not file or any((symbols, rate, snr_error, channels, protect, plot, scheduler)):
             raise InputError(
-                "--track takes a file, and no --symbols, --rate, --snr-error, --channels, --plot or --scheduler"
+                "--track takes a file, and none of --symbols, --rate, --snr-error, --channels, --protect, --plot "
+                "and --scheduler"
             )
         asked = {"feedback": feedback or "none", "common_phase": common_phase, "objective": objective, "seed": seed}
         each_run = [SendOptions.given(**vars(x), max_loss_db=db, **asked) for x in links for db in targets_db]
@@ -108,7 +114,7 @@ def evaluate(
     sweep = Sweep(maps, tuple(each.resolve() for each in models or ()), errors_db, frames, seed, data_snr)
     trials = plan_trials(
         sweep,
-        _values(codec, str, "", ["beam", "packed"]),
+        list(dict.fromkeys(_values(codec, str, "", ["beam", "packed"]))),
         lengths,
         links,
         choose(Objective, objective),
@@ -155,9 +161,14 @@ def _print_results(results: "Results") -> None:
         return f"{point.scores[name].value:.2f}" if name in point.scores else ""
 
     def needed(row: dict[str, object]) -> str:
-        return f"{row['symbols']:.0f}" if row["symbols"] else f"over {row['longest_tried']}"
+        return (
+            f"{'at most ' * bool(row['at_most'])}{row['symbols']:.0f}"
+            if row["symbols"]
+            else f"over {row['longest_tried']}"
+        )
 
     columns = {"gain_loss_db": "loss dB", "tail_loss_db": "tail dB", "nmse_db": "NMSE dB", "state_error_rate": "errors"}
+    columns |= {"leak_db": "leak dB"} if "leak_db" in results.points[0].scores else {}
     rows = ([x.series, link(vars(x)), str(x.symbols), *(score(x, name) for name in columns)] for x in results.points)
     print_table(["codec", "link", "symbols", *columns.values()], rows)
     needs = (row for row in results.tables["symbols_needed"] if row["score"] == "gain_loss_db")

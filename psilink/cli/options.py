@@ -31,6 +31,9 @@ Symbols = Annotated[int | None, Option(help="Symbols per map.")]
 MaxLoss = Annotated[
     float | None, Option("--max-loss", metavar="DB", help="The fewest symbols that keep this gain loss. Default: 1.")
 ]
+Protect = Annotated[
+    Path | None, Option(metavar="CHANNELS.npy", help="Cascaded channels to keep nulls on: [V, H, W] or [N, V, H, W].")
+]
 Lossless = Annotated[bool, Option("--lossless", help="Keep every state exactly.")]
 Track = Annotated[bool, Option("--track", help="The maps follow one another in time: send only what has changed.")]
 CommonPhase = Annotated[str, Option(help="counts, or free if a phase common to all elements is no loss.")]

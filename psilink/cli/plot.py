@@ -15,6 +15,7 @@ def plot(
     y: Annotated[str, Option(help="A score, such as nmse_db or power_loss_db.")] = "gain_loss_db",
     where: Annotated[list[str] | None, Option(metavar="FIELD=VALUE", help="Keep only such points.")] = None,
     title: Annotated[str, Option(help="Above the panels.")] = "",
+    width: Annotated[float | None, Option(metavar="INCHES", help="Default: 3.5 for a PDF or SVG.")] = None,
 ) -> None:
     """Draw result files."""
     from psilink.lab.plot import plot_points
@@ -27,4 +28,4 @@ def plot(
         points = [point for point in points if str(getattr(point, field, None)) in (wanted, f"{wanted}.0")]
         if not points:
             raise InputError(f"no point has {field}={wanted}")
-    plot_points(points, x, y, out, title)
+    plot_points(points, x, y, out, title, width)

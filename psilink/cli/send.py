@@ -32,6 +32,10 @@ def send_or_simulate(
     rate: opt.Rate = None,
     symbols: opt.Symbols = None,
     max_loss_db: opt.MaxLoss = None,
+    protect: opt.Protect = None,
+    max_leak_db: Annotated[
+        float | None, Option("--max-leak", metavar="DB", help="Also keep the mean leak into those channels below this.")
+    ] = None,
     snr_db: Annotated[float, Option("--snr", metavar="DB", help="Per symbol, before fading.")] = 15,
     channel: Annotated[str, Option(help="awgn, rayleigh or rician; or digital, for packets.")] = "rayleigh",
     rician_k_db: opt.RicianK = 6,
@@ -60,6 +64,7 @@ def send_or_simulate(
     *,
     map_options: opt.MapOptions,
 ) -> None:
+    from psilink.files.channels import read_array
     from psilink.files.write_log import log_writes
     from psilink.files.writers import check_map_output, write_map_file
     from shared.options import OPTION_FIELDS, SendOptions, new_stream_name
@@ -74,12 +79,13 @@ def send_or_simulate(
     maps = map_options.read(file, client.board(irs) if client and not map_options.board else None)
     if out:
         check_map_output(out, maps.surface)
-        opt.check_not_input(out, file)
+        opt.check_not_input(out, file, protect)
     if log:
-        opt.check_not_input(log, file, map_options.board)
+        opt.check_not_input(log, file, map_options.board, protect)
         if any(other and other.resolve() == log.resolve() for other in (out, plot)):
             raise InputError("--log needs a file of its own")
         log_writes(log, [])
+    channels = read_array(protect) if protect else None
     sender = client or _simulator(models or [], codec)
     with progress_bar() as bar:
         task = bar.add_task("sending", total=len(maps.requested))
@@ -89,7 +95,7 @@ def send_or_simulate(
             if log:
                 log_writes(log, part.writes)
 
-        delivery = sender.deliver(maps.requested, maps.surface, options, on_batch=on_batch)
+        delivery = sender.deliver(maps.requested, maps.surface, options, on_batch=on_batch, protect=channels)
     if out:
         write_map_file(out, delivery.states, maps.surface)
     if plot:
@@ -101,9 +107,10 @@ def send_or_simulate(
     if unconfirmed := delivery.summary().get("unconfirmed_maps"):
         note(f"no IRS confirmed {unconfirmed} maps: their states and scores are those of a link with no noise")
     if missed := int(delivery.target_missed.sum()):
+        leak = "" if max_leak_db is None else f" and a leak of {max_leak_db:g} dB"
         note(
             f"warning: {missed} of {len(maps.requested)} maps could not be brought within "
-            f"{options.target_loss_db:g} dB; they went as well as they could"
+            f"{options.target_loss_db:g} dB{leak}; they went as well as they could"
         )
         raise typer.Exit(TARGET_MISSED)
 
@@ -138,6 +145,8 @@ def _print_summary(delivery: "Delivery") -> None:
         else ("symbols a map", f"{summary['symbols']:.1f}"),
         ("gain loss", f"{summary['gain_loss_db']:.2f} dB (worst map {summary['worst_gain_loss_db']:.2f} dB)"),
         ("NMSE", "undefined" if summary["nmse_db"] is None else f"{summary['nmse_db']:.2f} dB"),
+        ("error sidelobes", f"{summary['error_sidelobes_db']:.1f} dB"),
+        *([("leak", f"{summary['leak_db']:.1f} dB")] if "leak_db" in summary else []),
         ("silent maps", str(summary["silent_maps"])),
         ("maps sent again", str(summary["resent_maps"])),
         ("maps not taken", f"{summary['unsure_maps']} unsure, {summary['dropped_maps']} dropped"),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from psilink.lab.training import Trainer
 
 INTERRUPTED = 130
+SORTING_MAPS = 2000
 
 
 @opt.reads_maps
@@ -41,6 +42,7 @@ def train(
     rate: Annotated[list[float] | None, Option(help="Train at this rate; repeatable.")] = None,
     fading: Annotated[str | None, Option(help="fast or block.")] = None,
     receiver: Annotated[str | None, Option(help="mmse or blind.")] = None,
+    start_from: Annotated[Path | None, Option(metavar="BUNDLE", help="Go on from this prompt model.")] = None,
     seed: opt.Seed = 0,
     device: Annotated[str, Option(help="A torch device, such as cpu or cuda.")] = "cpu",
     threads: Annotated[int, Option(min=1, max=1024, help="CPU threads.")] = 1,
@@ -56,13 +58,15 @@ def train(
     from psi_codecs.registry import model_class
     from psi_codecs.track.model import TrackModel
     from psilink.lab.checkpoint import CHECKPOINT_FILE
+    from psilink.lab.continuing import continued
     from psilink.lab.export import write_bundle
     from psilink.lab.results import this_command
     from psilink.lab.tracking.training import RECIPE, TrackTrainer
     from psilink.lab.training import Trainer, usable_device
     from shared.choices import choose
     from shared.files import make_folder
-    from shared.models.bundle import MANIFEST_FILE
+    from shared.models.bundle import MANIFEST_FILE, Bundle
+    from shared.randomness import Purpose, rng_for
     from shared.scores import Objective
 
     checkpoint = out / CHECKPOINT_FILE
@@ -79,7 +83,12 @@ def train(
     use_threads(threads)
     torch.backends.cuda.matmul.fp32_precision = "tf32"  # a GPU's tensor cores; precise enough to train
     torch.manual_seed(seed)
-    model = kind(kind.configure(request)).to(usable_device(device))
+    model = kind(kind.configure(request))
+    if start_from:
+        model = continued(
+            model, Bundle.open(start_from), source.batch(SORTING_MAPS, rng_for(Purpose.TRAINING, seed))[0]
+        )
+    model.to(usable_device(device))
     model.check_exportable()
     if isinstance(model, LearnedModel | TrackModel):
         usual = RECIPE if isinstance(model, TrackModel) else model.recipe(request)

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,12 @@ def export_graph(model: Model, graph: Graph) -> bytes:
         inputs = graph.example_inputs[0]
     else:
         inputs = torch_inputs(model, graph, example_frames(model, graph.examples[0], 1)[0])
+    content = to_onnx(graph, inputs)
+    check_graph(model, graph, content)
+    return content
+
+
+def to_onnx(graph: Graph, inputs: Mapping[str, torch.Tensor]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(
@@ -88,7 +94,6 @@ def export_graph(model: Model, graph: Graph) -> bytes:
     proto = program.model_proto
     _strip_metadata(proto.graph)
     content: bytes = proto.SerializeToString()
-    check_graph(model, graph, content)
     return content
 
 
@@ -111,11 +116,16 @@ def _largest_error(in_onnx: Iterable[Floats], in_torch: Iterable[torch.Tensor]) 
 
 
 @torch.inference_mode()
-def check_graph(model: Model, graph: Graph, content: bytes) -> None:
+def check_on_inputs(graph: Graph, content: bytes) -> None:
     for inputs in graph.example_inputs:
         outputs = OnnxGraph(content).run({name: value.numpy() for name, value in inputs.items()})
         if not (error := _largest_error(outputs, graph.module(*inputs.values()))) < TOLERANCE:
             raise RuntimeError(f"the ONNX decoder differs from torch by {error:.2g}")
+
+
+@torch.inference_mode()
+def check_graph(model: Model, graph: Graph, content: bytes) -> None:
+    check_on_inputs(graph, content)
     for settings in graph.examples:
         bound, errors = bound_graph(model, content, settings), []
         for frame in example_frames(model, settings, CHECKED_FRAMES):

@@ -15,6 +15,8 @@ from shared.files import replacing
 from shared.link.channel import LinkModel
 from shared.surface import Surface
 
+REQUESTED = "requested_"  # before a score's name: that score under perfect control
+
 
 class Estimate(BaseModel, frozen=True):
     """A score, with the ends of its 95% confidence interval where it has one."""
@@ -93,10 +95,15 @@ class Results(BaseModel, frozen=True):
         with replacing(path) as stream:
             stream.write(text.encode() + b"\n")
 
+    def __repr__(self) -> str:
+        return f"Results({len(self.points)} points of {', '.join(dict.fromkeys(x.series for x in self.points))})"
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each point; a score's interval is in NAME_low and NAME_high. Tracking has its table instead."""
+        return [_flatten(point) for point in self.points] or self.tables.get("tracking", [])
+
     def write_csv(self, path: Path) -> None:
-        """One row for each point; a score's interval is in NAME_low and NAME_high. Tracking has its table instead."""
-        rows = [_flatten(point) for point in self.points] or self.tables.get("tracking", [])
-        rows = [{name: _as_text(x) if isinstance(x, str) else x for name, x in row.items()} for row in rows]
+        rows = [{name: _as_text(x) if isinstance(x, str) else x for name, x in row.items()} for row in self.rows()]
         text = io.StringIO()
         writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()

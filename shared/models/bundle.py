@@ -101,10 +101,15 @@ class Bundle:
         return self.manifest.codec
 
     @property
+    def name(self) -> str:
+        """What users ask for: its codec, or the name that an exported model was given."""
+        return str(self.manifest.config.get("name", self.codec))
+
+    @property
     def label(self) -> str:
         scope = self.manifest.scope
         shape = scope.shape and f"{scope.shape[0]}x{scope.shape[1]}"
-        parts = self.codec, shape, scope.bits and f"{scope.bits}bit", scope.symbols and f"k{scope.symbols}"
+        parts = self.name, shape, scope.bits and f"{scope.bits}bit", scope.symbols and f"k{scope.symbols}"
         return "-".join(part for part in parts if part)
 
     def lengths(self, surface: Surface) -> range:

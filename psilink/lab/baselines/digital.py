@@ -1,7 +1,7 @@
 """What an engineer would use: a quantiser, then a 5G code and QAM, each at its best for the point."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +86,7 @@ class Digital(ArrayCodec):
                 front[each] = gain
         return front
 
-    def lengths(self, surface: Surface) -> range:
+    def lengths(self, surface: Surface) -> Sequence[int]:
         """Those that hold the family's shortest format at all."""
         options = self._family(np.zeros((1, *surface.shape), np.uint8), surface, 1)
         shortest = min(sum(each.widths) for each, _ in options)

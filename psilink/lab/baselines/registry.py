@@ -1,22 +1,33 @@
 """What `evaluate` can run, by name: a node's codec, a baseline, an ablation, or the user's own."""
 
+import copy
+import hashlib
 import importlib.util
+import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from irs_decoder.runtime import Runtime
 from psi_codecs.base import Codec
 from psi_codecs.bundled import BundledCodec
+from psi_codecs.own import as_codec
 from psi_codecs.registry import Codecs, UnknownCodec
 from psilink.lab.baselines import ablations, quantisers
 from psilink.lab.baselines.kronecker import kronecker
 from psilink.lab.baselines.simple import Analog, Constant
 from shared.errors import InputError
+from shared.link.frames import StreamSettings
+from shared.maps.scenarios import generate
 from shared.options import AUTO_CODEC
 from shared.surface import Surface
 
 BOUND = "shannon"
+PROBED_MAPS = 16
 SIMPLE = {"analog": Analog, "constant": Constant}
 DIGITAL: dict[str, tuple[str, quantisers.Family]] = {
     "per-element": ("each element's bits + 5G code", quantisers.per_element),
@@ -32,8 +43,27 @@ ABLATIONS = {
 }
 
 
-def make_codecs(name: str, models: Sequence[Path], surface: Surface) -> list[Codec]:
+@dataclass(frozen=True)
+class CodecObject:
+    """A user's own instance. It is copied for each use, and never changed."""
+
+    label: str
+    instance: Any
+
+    def __str__(self) -> str:
+        return self.label
+
+
+Scheme = str | CodecObject
+
+
+def make_codecs(name: Scheme, models: Sequence[Path], surface: Surface) -> list[Codec]:
     """New instances: one, or one for each fixed length."""
+    if isinstance(name, CodecObject):
+        try:
+            return [as_codec(copy.deepcopy(name.instance), name.label)]
+        except (TypeError, RuntimeError) as error:
+            raise InputError(f"{name} must allow copy.deepcopy, since each end gets its own: {error}") from None
     if name in SIMPLE:
         return [SIMPLE[name]()]
     if name in DIGITAL:
@@ -54,8 +84,10 @@ def make_codecs(name: str, models: Sequence[Path], surface: Surface) -> list[Cod
         raise InputError(f"{error}. The baselines are {', '.join([*DIGITAL, *SIMPLE, BOUND, *ABLATIONS])}") from None
 
 
-def series_name(name: str, codecs: Sequence[Codec]) -> str:
+def series_name(name: Scheme, codecs: Sequence[Codec]) -> str:
     """In tables and plots. A trained codec's name has its size and its training."""
+    if isinstance(name, CodecObject):
+        return name.label
     if name in SIMPLE or name in DIGITAL:
         return codecs[0].label
     runs = [codec.bundle.manifest.training for codec in codecs if isinstance(codec, BundledCodec)]
@@ -64,3 +96,23 @@ def series_name(name: str, codecs: Sequence[Codec]) -> str:
     counts = sorted({round(run["parameters"] / 1e3) for run in runs})
     size = "-".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
     return f"{name} ({size} k parameters, {runs[0]['steps']} x {runs[0]['batch']} maps)"
+
+
+def codec_version(codec: Codec, settings: StreamSettings) -> str | None:
+    """Equal for codecs that give the same points. None if the codec cannot do this length.
+
+    A user's class may load its weights from anywhere, so it is judged by what it makes of a few fixed maps and frames.
+    """
+    if not codec.is_own:
+        return codec.id
+    if type(codec).tune is not Codec.tune:  # it cannot be tried before it is tuned, so it is never resumed
+        return secrets.token_hex()
+    rng = np.random.default_rng(0)
+    states = generate("multipath", PROBED_MAPS, settings.surface, rng)
+    received = rng.standard_normal((PROBED_MAPS, settings.symbols), np.float32)
+    try:
+        sent = codec.encode(states, settings)
+    except NotImplementedError:
+        return None
+    decoded = [codec.decode(each, np.full_like(each, 0.9), settings) for each in (sent, received)]
+    return hashlib.sha256(b"".join([codec.id.encode(), *(each.tobytes() for each in (sent, *decoded))])).hexdigest()

@@ -20,7 +20,7 @@ def mean_estimate(values: Floats, transform: Callable[[float], float] = float) -
     samples = values.mean(axis=0) if values.shape[1] > 1 else values[:, 0]
     mean = float(samples.mean())
     margin = Z_95 * float(samples.std(ddof=1)) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
-    return _estimate(*(transform(max(each, 0)) for each in (mean, mean - margin, mean + margin)))
+    return _estimate(*(transform(each) for each in (mean, mean - margin, mean + margin)))
 
 
 def tail_estimate(values: Floats, transform: Callable[[float], float]) -> Estimate:
@@ -31,11 +31,19 @@ def tail_estimate(values: Floats, transform: Callable[[float], float]) -> Estima
 
 
 def _estimate(value: float, *ends: float) -> Estimate:
-    return Estimate(value=round(value, 4), low=round(min(ends), 4), high=round(max(ends), 4))
+    return Estimate(value=_rounded(value), low=_rounded(min(ends)), high=_rounded(max(ends)))
+
+
+def _rounded(value: float) -> float:
+    """To four decimals, or to four digits if it is small."""
+    return round(value, 4) if abs(value) >= 0.1 else float(f"{value:.4g}")
 
 
 def symbols_needed(points: Sequence[Point], score: str, target_db: float) -> list[dict[str, Any]]:
-    """For each curve, the length at which it first meets the target, or None if it never does."""
+    """For each curve, the length at which it first meets the target, or None if it never does.
+
+    If the shortest length that was tried meets it, that is only a bound: `at_most` is true, and `low` is None.
+    """
     curves = defaultdict(list)
     fields = {"series", "maps", "snr_db", "believed_snr_db", "channel", "fading"}
     for point in sorted(points, key=lambda each: each.symbols):
@@ -50,7 +58,9 @@ def symbols_needed(points: Sequence[Point], score: str, target_db: float) -> lis
             "high": [each.value if each.high is None else each.high for each in losses],
         }
         crossings = {name: _crossing(lengths, values, target_db) for name, values in ends.items()}
-        rows.append(dict(key) | {"score": score, "target_db": target_db, **crossings, "longest_tried": lengths[-1]})
+        crossings["low"] = None if ends["low"][0] <= target_db else crossings["low"]
+        bounds = {"at_most": ends["symbols"][0] <= target_db, "longest_tried": lengths[-1]}
+        rows.append(dict(key) | {"score": score, "target_db": target_db, **crossings, **bounds})
     return rows
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from psi_codecs.base import Codec
-from psilink.lab.baselines.registry import BOUND, make_codecs
+from psilink.lab.baselines.registry import BOUND, Scheme, codec_version, make_codecs
 from psilink.lab.evaluate.statistics import symbols_needed
 from psilink.lab.evaluate.trial import Sweep, Trial
 from psilink.lab.results import Point, Results
@@ -21,7 +21,7 @@ from shared.surface import Surface
 
 def plan_trials(
     sweep: Sweep,
-    schemes: Sequence[str],
+    schemes: Sequence[Scheme],
     lengths: Sequence[int],
     links: Sequence[LinkModel],
     objective: str,
@@ -33,24 +33,27 @@ def plan_trials(
         raise InputError(f"symbols must be from 1 to {MAX_RATE * surface.elements} for a {surface} map")
     for link, error_db in itertools.product(links, sweep.snr_errors_db):
         replace(link, snr_db=link.snr_db + error_db)
-    trials = []
-    for name in dict.fromkeys(schemes):
+    trials = list[Trial]()
+    for name in schemes:
         carrier, codecs = _carrier_and_codecs(name, sweep)
-        spans: list[Sequence[int]] = [codec.lengths(carrier) for codec in codecs] or [lengths]
-        able = {length for span in spans for length in (span if len(span) == 1 else lengths) if length in span}
-        if not able:
+        of_lengths = {
+            k: x
+            for x in codecs
+            for span in [x.lengths(carrier)]
+            for k in (span if len(span) == 1 else lengths)
+            if k in span
+        }
+        planned = len(trials)
+        for link, symbols in itertools.product(dict.fromkeys(links), sorted(of_lengths if codecs else set(lengths))):
+            settings = StreamSettings(carrier, symbols, link, objective, common_phase=common_phase)
+            if (version := codec_version(of_lengths[symbols], settings) if codecs else "") is not None:
+                trials.append(Trial(sweep, name, settings, version))
+        if len(trials) == planned:
             raise InputError(f"{name} can send none of these lengths on a {surface} surface")
-        version = " ".join(codec.id for codec in codecs)
-        for link, symbols in itertools.product(dict.fromkeys(links), sorted(able)):
-            trials.append(
-                Trial(
-                    sweep, name, StreamSettings(carrier, symbols, link, objective, common_phase=common_phase), version
-                )
-            )
     return trials
 
 
-def _carrier_and_codecs(name: str, sweep: Sweep) -> tuple[Surface, list[Codec]]:
+def _carrier_and_codecs(name: Scheme, sweep: Sweep) -> tuple[Surface, list[Codec]]:
     """On a board, the best carrier that the scheme fits. Those that count each element's bits get the board's own."""
     carriers = carriers_for(sweep.maps.surface, sweep.maps.has_states, name in (BOUND, "per-element"))
     if name == BOUND:

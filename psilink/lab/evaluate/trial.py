@@ -1,6 +1,8 @@
 """One scheme at one length on one believed link: encode, check, cross the link, decode, score."""
 
+import copy
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,9 @@ import numpy as np
 
 from psi_codecs.base import Codec
 from psilink.lab.baselines import bound
-from psilink.lab.baselines.registry import BOUND, make_codecs, series_name
-from psilink.lab.evaluate.map_sets import MapSet
-from psilink.lab.evaluate.tally import Tally
+from psilink.lab.baselines.registry import BOUND, Scheme, make_codecs, series_name
+from psilink.lab.evaluate.map_sets import TUNING_MAPS, MapSet
+from psilink.lab.evaluate.tally import Score, Tally
 from psilink.lab.results import Estimate, Point
 from shared.arrays import Floats, States
 from shared.errors import InputError
@@ -20,7 +22,6 @@ from shared.link.frames import StreamSettings
 from shared.randomness import Purpose
 from shared.scores import CommonPhase
 
-TUNING_MAPS = 100
 POWER_SLACK = 0.03
 
 
@@ -39,9 +40,9 @@ class Sweep:
 @dataclass(frozen=True)
 class Trial:
     sweep: Sweep
-    scheme: str
+    scheme: Scheme
     settings: StreamSettings
-    version: str = ""  # of the models and of the user's code, so that a resumed sweep never mixes two
+    version: str = ""  # of the codec as it was planned, so that a resumed sweep never mixes two
 
     @property
     def identity(self) -> str:
@@ -49,29 +50,43 @@ class Trial:
         return repr((self.scheme, self.settings, self.version, self.sweep.maps.identity, shared))
 
     def __call__(self) -> list[Point]:
-        believed = self.settings.link
+        return [point for point, _ in self.run()]
+
+    def run(self, own_scores: Mapping[str, Score] | None = None) -> list[tuple[Point, Tally | None]]:
+        """A point for each error in the SNR."""
+        believed, maps, surface = self.settings.link, self.sweep.maps, self.settings.surface
         links = [replace(believed, snr_db=believed.snr_db + error) for error in self.sweep.snr_errors_db]
         if self.scheme == BOUND:
-            return [self._point(bound.LABEL, "", link, self._bound(link)) for link in links]
-        surface = self.settings.surface
-        sample = surface.carried(self.sweep.maps.sample(TUNING_MAPS))
+            return [(self._point(bound.LABEL, "", link, self._bound(link)), None) for link in links]
         # One instance encodes and another decodes, so nothing can pass between them but the link.
         ends = [make_codecs(self.scheme, self.sweep.models, surface) for _ in range(2)]
         encoder, decoder = (next(x for x in end if self.settings.symbols in x.lengths(surface)) for end in ends)
-        settings = replace(self.settings, setting=self._tuned(encoder, decoder, sample))
-        draws = range(1, math.ceil(self.sweep.frames / self.sweep.maps.count) + 1)
-        tallies = [Tally(settings, self.sweep.data_snr_db) for _ in links]
+        of_folds = self._tuned_settings(encoder, decoder)
+        at_decoder = copy.deepcopy(of_folds)  # so that the encoder cannot write maps into a setting
+        draws = range(1, math.ceil(self.sweep.frames / maps.count) + 1)
+        tallies = [Tally(self.settings, self.sweep.data_snr_db, own_scores) for _ in links]
         energy, start = 0.0, 0
-        for batch in self.sweep.maps.batches():
-            sent = encoder.encode(surface.carried(batch.requested), settings).astype(np.float32)
-            # The first draw of each map is the one that `simulate` gives it.
-            keys = [[(self.sweep.seed, start + row, draw) for row in range(len(sent))] for draw in draws]
-            for link, tally in zip(links, tallies, strict=True):
-                tally.add(batch, [_cross(decoder, sent, settings, keyed_draw(link, settings.symbols, x)) for x in keys])
-            energy, start = energy + float(np.square(sent).sum()), start + len(sent)
-        power = self._checked_power(energy, sample)
+        for batch in maps.batches():
+            states = surface.carried(batch.requested)
+            folds = maps.folds(batch.requested) if len(of_folds) > 1 else np.zeros(len(states), int)
+            applied = np.empty((len(links), len(draws), *states.shape), np.uint8)
+            for fold in np.unique(folds).tolist():
+                rows, settings = np.flatnonzero(folds == fold), of_folds[fold]
+                sent = encoder.encode(states[rows], settings).astype(np.float32)
+                energy += float(np.square(sent).sum())
+                for at, draw in np.ndindex(len(links), len(draws)):
+                    # The first draw of each map is the one that `simulate` gives it.
+                    keys = [(self.sweep.seed, start + row, draws[draw]) for row in rows.tolist()]
+                    applied[at, draw, rows] = _cross(
+                        decoder, sent, at_decoder[fold], keyed_draw(links[at], settings.symbols, keys)
+                    )
+            for tally, each in zip(tallies, applied, strict=True):
+                tally.add(batch, list(each))
+            start += len(states)
+        name, power = series_name(self.scheme, ends[0]), self._checked_power(energy)
+        setting = " | ".join(dict.fromkeys("" if each.setting is None else str(each.setting) for each in of_folds))
         return [
-            self._point(series_name(self.scheme, ends[0]), settings.setting, link, tally.estimates() | {"power": power})
+            (self._point(name, setting, link, tally.estimates() | {"power": power}), tally)
             for link, tally in zip(links, tallies, strict=True)
         ]
 
@@ -79,9 +94,14 @@ class Trial:
         limits = bound.shannon_bound(self.settings.surface, self.settings.symbols, link)
         return {name: Estimate(value=round(value, 4)) for name, value in limits.items()}
 
-    def _tuned(self, encoder: Codec, decoder: Codec, states: States) -> Any:
-        """Settings are tried on the sweep's own maps, which favours a tuned baseline, but on other draws."""
+    def _tuned_settings(self, encoder: Codec, decoder: Codec) -> list[StreamSettings]:
+        """For each fold of the maps. A setting reaches the decoder, so it is chosen without sight of that fold."""
+        if type(encoder).tune is Codec.tune:
+            return [self.settings]
+        each_fold = map(self.settings.surface.carried, self.sweep.maps.tuning_maps())
+        return [replace(self.settings, setting=self._tuned(encoder, decoder, states)) for states in each_fold]
 
+    def _tuned(self, encoder: Codec, decoder: Codec, states: States) -> Any:
         def try_setting(setting: Any, frames: int) -> float:
             settings = replace(self.settings, setting=setting)
             picked = states[np.linspace(0, len(states), frames, endpoint=False, dtype=int)]
@@ -92,16 +112,16 @@ class Trial:
 
         return encoder.tune(states, self.settings, try_setting)
 
-    def _checked_power(self, energy: float, sample: States) -> Estimate:
+    def _checked_power(self, energy: float) -> Estimate:
         """A fixed constellation has unit power only on average, so few distinct symbols are given more slack."""
-        count, symbols = self.sweep.maps.count, self.settings.symbols
+        count, symbols, sample = self.sweep.maps.count, self.settings.symbols, self.sweep.maps.sample(TUNING_MAPS)
         power, distinct = energy / (count * symbols), len(np.unique(sample, axis=0))
         distinct = count if distinct == len(sample) else distinct
         if power > 1 + POWER_SLACK + 4 / math.sqrt(distinct * symbols):
             raise InputError(f"{self.scheme} sent a mean power of {power:.2f} a symbol, and the limit is 1")
         return Estimate(value=round(power, 4))
 
-    def _point(self, series: str, setting: Any, link: LinkModel, measured: dict[str, Estimate]) -> Point:
+    def _point(self, series: str, setting: str, link: LinkModel, measured: dict[str, Estimate]) -> Point:
         return Point.on_link(
             link,
             self.sweep.maps.surface,
@@ -111,7 +131,7 @@ class Trial:
             believed_snr_db=self.settings.link.snr_db,
             seed=self.sweep.seed,
             common_phase=CommonPhase.FREE.value if self.settings.common_phase == CommonPhase.FREE else None,
-            setting=str(setting or ""),
+            setting=setting,
             scores=measured,
         )
 

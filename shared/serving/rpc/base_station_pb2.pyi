@@ -84,6 +84,8 @@ class SendRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     FIRST_INDEX_FIELD_NUMBER: _builtins.int
     BOARD_FIELD_NUMBER: _builtins.int
+    PROTECTED_CHANNELS_FIELD_NUMBER: _builtins.int
+    PROTECTED_COUNT_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
     """On a board, these three may be left out."""
     cols: _builtins.int
@@ -98,6 +100,11 @@ class SendRequest(_message.Message):
     """The board that the maps are for: a board file's keys as JSON, with its tables as lists of rows.
     Empty: an ideal surface. Unset: the surface's own board, if it has one.
     """
+    protected_channels: _builtins.bytes
+    """Cascaded channels into which the surface should not leak: little-endian float32, real then imaginary part.
+    They are `protected_count` channels, each row by row: once for all maps, or for each map in turn.
+    """
+    protected_count: _builtins.int
     @_builtins.property
     def phases_rad(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """any range; rounded to the nearest state, for a board by the IRS"""
@@ -115,10 +122,12 @@ class SendRequest(_message.Message):
         options: Global___SendOptions | None = ...,
         first_index: _builtins.int = ...,
         board: _builtins.str | None = ...,
+        protected_channels: _builtins.bytes = ...,
+        protected_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_board", b"_board", "board", b"board", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_board", b"_board", "bits", b"bits", "board", b"board", "cols", b"cols", "first_index", b"first_index", "options", b"options", "phases_rad", b"phases_rad", "rows", b"rows", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_board", b"_board", "bits", b"bits", "board", b"board", "cols", b"cols", "first_index", b"first_index", "options", b"options", "phases_rad", b"phases_rad", "protected_channels", b"protected_channels", "protected_count", b"protected_count", "rows", b"rows", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__board: _TypeAlias = _typing.Literal["board"]  # noqa: Y015
     _WhichOneofArgType__board: _TypeAlias = _typing.Literal["_board", b"_board"]  # noqa: Y015
@@ -157,6 +166,7 @@ class SendOptions(_message.Message):
     PERIOD_MS_FIELD_NUMBER: _builtins.int
     DWELL_MS_FIELD_NUMBER: _builtins.int
     RECORD_WRITES_FIELD_NUMBER: _builtins.int
+    MAX_LEAK_DB_FIELD_NUMBER: _builtins.int
     codec: _builtins.str
     """the node's own model if it was given one that fits, else "auto" """
     rate: _builtins.float
@@ -207,6 +217,8 @@ class SendOptions(_message.Message):
     """0: each map stays on the surface for at least this long"""
     record_writes: _builtins.bool
     """false. true: the reply lists every write to the surface"""
+    max_leak_db: _builtins.float
+    """with a loss target: also keep the leak into the protected channels below this"""
     def __init__(
         self,
         *,
@@ -235,10 +247,11 @@ class SendOptions(_message.Message):
         period_ms: _builtins.float | None = ...,
         dwell_ms: _builtins.float | None = ...,
         record_writes: _builtins.bool | None = ...,
+        max_leak_db: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_max_leak_db", b"_max_leak_db", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_leak_db", b"max_leak_db", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_codec", b"_codec", "_common_phase", b"_common_phase", "_delay_ms", b"_delay_ms", "_drop", b"_drop", "_dwell_ms", b"_dwell_ms", "_fading", b"_fading", "_feedback", b"_feedback", "_irs", b"_irs", "_live", b"_live", "_lossless", b"_lossless", "_max_age_ms", b"_max_age_ms", "_max_leak_db", b"_max_leak_db", "_objective", b"_objective", "_period_ms", b"_period_ms", "_receiver", b"_receiver", "_record_writes", b"_record_writes", "_rician_k_db", b"_rician_k_db", "_seed", b"_seed", "_snr_db", b"_snr_db", "_stream", b"_stream", "_track", b"_track", "_virtual_only", b"_virtual_only", "channel", b"channel", "codec", b"codec", "common_phase", b"common_phase", "delay_ms", b"delay_ms", "drop", b"drop", "dwell_ms", b"dwell_ms", "fading", b"fading", "feedback", b"feedback", "irs", b"irs", "length", b"length", "live", b"live", "lossless", b"lossless", "max_age_ms", b"max_age_ms", "max_leak_db", b"max_leak_db", "max_loss_db", b"max_loss_db", "objective", b"objective", "period_ms", b"period_ms", "rate", b"rate", "receiver", b"receiver", "record_writes", b"record_writes", "rician_k_db", b"rician_k_db", "seed", b"seed", "snr_db", b"snr_db", "stream", b"stream", "symbols", b"symbols", "track", b"track", "virtual_only", b"virtual_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
     _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
@@ -264,6 +277,8 @@ class SendOptions(_message.Message):
     _WhichOneofArgType__lossless: _TypeAlias = _typing.Literal["_lossless", b"_lossless"]  # noqa: Y015
     _WhichOneofReturnType__max_age_ms: _TypeAlias = _typing.Literal["max_age_ms"]  # noqa: Y015
     _WhichOneofArgType__max_age_ms: _TypeAlias = _typing.Literal["_max_age_ms", b"_max_age_ms"]  # noqa: Y015
+    _WhichOneofReturnType__max_leak_db: _TypeAlias = _typing.Literal["max_leak_db"]  # noqa: Y015
+    _WhichOneofArgType__max_leak_db: _TypeAlias = _typing.Literal["_max_leak_db", b"_max_leak_db"]  # noqa: Y015
     _WhichOneofReturnType__objective: _TypeAlias = _typing.Literal["objective"]  # noqa: Y015
     _WhichOneofArgType__objective: _TypeAlias = _typing.Literal["_objective", b"_objective"]  # noqa: Y015
     _WhichOneofReturnType__period_ms: _TypeAlias = _typing.Literal["period_ms"]  # noqa: Y015
@@ -311,6 +326,8 @@ class SendOptions(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_age_ms) -> _WhichOneofReturnType__max_age_ms | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_leak_db) -> _WhichOneofReturnType__max_leak_db | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__objective) -> _WhichOneofReturnType__objective | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__period_ms) -> _WhichOneofReturnType__period_ms | None: ...
@@ -345,12 +362,18 @@ class SendReply(_message.Message):
     TIMES_FIELD_NUMBER: _builtins.int
     SURFACE_MOVED_FIELD_NUMBER: _builtins.int
     WRITES_FIELD_NUMBER: _builtins.int
+    LEAK_DB_FIELD_NUMBER: _builtins.int
+    ERROR_SIDELOBES_DB_FIELD_NUMBER: _builtins.int
     gain_loss_db: _builtins.float
     """over the maps that have states"""
     nmse_db: _builtins.float
     """unset if every map is all zeros"""
     surface_moved: _builtins.bool
     """For a request that failed: false only if the surface is sure to be as it was before the request."""
+    leak_db: _builtins.float
+    """into the protected channels"""
+    error_sidelobes_db: _builtins.float
+    """no null is kept below this level"""
     @_builtins.property
     def maps(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapResult]:
         """one for each map of the request"""
@@ -370,17 +393,27 @@ class SendReply(_message.Message):
         times: Global___StageTimes | None = ...,
         surface_moved: _builtins.bool = ...,
         writes: _abc.Iterable[Global___SurfaceWrite] | None = ...,
+        leak_db: _builtins.float | None = ...,
+        error_sidelobes_db: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error_sidelobes_db", b"_error_sidelobes_db", "_gain_loss_db", b"_gain_loss_db", "_leak_db", b"_leak_db", "_nmse_db", b"_nmse_db", "error_sidelobes_db", b"error_sidelobes_db", "gain_loss_db", b"gain_loss_db", "leak_db", b"leak_db", "nmse_db", b"nmse_db", "times", b"times"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db", "_nmse_db", b"_nmse_db", "gain_loss_db", b"gain_loss_db", "maps", b"maps", "nmse_db", b"nmse_db", "surface_moved", b"surface_moved", "times", b"times", "writes", b"writes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_sidelobes_db", b"_error_sidelobes_db", "_gain_loss_db", b"_gain_loss_db", "_leak_db", b"_leak_db", "_nmse_db", b"_nmse_db", "error_sidelobes_db", b"error_sidelobes_db", "gain_loss_db", b"gain_loss_db", "leak_db", b"leak_db", "maps", b"maps", "nmse_db", b"nmse_db", "surface_moved", b"surface_moved", "times", b"times", "writes", b"writes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error_sidelobes_db: _TypeAlias = _typing.Literal["error_sidelobes_db"]  # noqa: Y015
+    _WhichOneofArgType__error_sidelobes_db: _TypeAlias = _typing.Literal["_error_sidelobes_db", b"_error_sidelobes_db"]  # noqa: Y015
     _WhichOneofReturnType__gain_loss_db: _TypeAlias = _typing.Literal["gain_loss_db"]  # noqa: Y015
     _WhichOneofArgType__gain_loss_db: _TypeAlias = _typing.Literal["_gain_loss_db", b"_gain_loss_db"]  # noqa: Y015
+    _WhichOneofReturnType__leak_db: _TypeAlias = _typing.Literal["leak_db"]  # noqa: Y015
+    _WhichOneofArgType__leak_db: _TypeAlias = _typing.Literal["_leak_db", b"_leak_db"]  # noqa: Y015
     _WhichOneofReturnType__nmse_db: _TypeAlias = _typing.Literal["nmse_db"]  # noqa: Y015
     _WhichOneofArgType__nmse_db: _TypeAlias = _typing.Literal["_nmse_db", b"_nmse_db"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error_sidelobes_db) -> _WhichOneofReturnType__error_sidelobes_db | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gain_loss_db) -> _WhichOneofReturnType__gain_loss_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leak_db) -> _WhichOneofReturnType__leak_db | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nmse_db) -> _WhichOneofReturnType__nmse_db | None: ...
 
@@ -450,7 +483,7 @@ class MapResult(_message.Message):
     gain_loss_db: _builtins.float
     nmse_db: _builtins.float
     target_missed: _builtins.bool
-    """max_loss_db could not be met: this is the best that could be sent"""
+    """max_loss_db or max_leak_db could not be met: this is the best that could be sent"""
     late_frames: _builtins.int
     """frames that missed the IRS's deadline, and were offered again"""
     outcome: _builtins.str
