@@ -18,19 +18,18 @@ class LeakLimit(NamedTuple):
     """What one map may leak."""
 
     protected: Complexes  # [V, H, W]
-    surface: Surface
-    own: float  # the requested map's leak
+    carrier: Surface
     asked: float
+    own: float = 0.0  # the requested map's leak
 
     @classmethod
-    def of(cls, states: States, protected: Complexes, surface: Surface, max_leak_db: float) -> "LeakLimit":
-        return cls(
-            protected, surface, float(leaks(states[None], protected[None], surface)[0]), 10 ** (max_leak_db / 10)
-        )
+    def of(cls, states: States, protected: Complexes, carrier: Surface, max_leak_db: float) -> "LeakLimit":
+        limit = cls(protected, carrier, 10 ** (max_leak_db / 10))
+        return limit._replace(own=float(limit.leaks(states[None])[0]))
 
     def leaks(self, states: States) -> Floats:
-        """[n, H, W] -> [n]"""
-        return leaks(states, self.protected[None], self.surface)
+        """Maps [n, H, W] on the carrier -> [n]: what the real surface would leak."""
+        return leaks(self.carrier.driven(states), self.protected[None], self.carrier.board or self.carrier)
 
     def excess(self, leak: float) -> float:
         """The leak that was added to the map's own, over what may be added."""

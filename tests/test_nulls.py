@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import http_call
 
-from psilink import InputError, evaluate
+from psilink import Board, InputError, evaluate
 from shared.maps.scenarios import gaussian
 from shared.surface import Surface
 
@@ -94,3 +94,14 @@ def test_evaluate_scores_the_leak(nulled):
 def test_what_cannot_be_done_is_refused(simulator, nulled, options, cause):
     with pytest.raises(InputError, match=cause):
         simulator.send(nulled[0], bits=4, **options)
+
+
+@pytest.mark.parametrize("keys", [{"control": "column"}, {"amplitudes": [1, 0.7, 0.5, 0.9]}])
+def test_on_a_board_the_leak_is_that_of_its_real_states(simulator, keys):
+    board = Board.of({"version": 1, "shape": [6, 12], "phases_deg": [0, 55, 130, 250], **keys})
+    rng = np.random.default_rng(0)
+    states, victim = np.repeat(rng.integers(4, size=(1, 1, 12), dtype=np.uint8), 6, axis=1), gaussian(rng, 1, 6, 12)
+    reflected = board.reflections(states)
+    victim -= reflected.conj() * (victim * reflected).sum() / np.square(np.abs(reflected)).sum()
+    delivery = simulator.send(states, board=board, protect=victim, max_leak_db=-50, seed=0)
+    assert (delivery.leak_db < -50, delivery.target_missed.any()) == (True, False)

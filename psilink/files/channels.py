@@ -23,7 +23,7 @@ def read_channel_arrays(path: Path) -> dict[str, NDArray[Any]]:
     """By their names in a .npz file. A lone array is the cascaded channels."""
     if path.suffix.lower() != ".npz":
         return {"cascaded": read_array(path)}
-    with reading_file(path), np.load(path) as archive:
+    with reading_file(path), path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         arrays = {name: archive[name] for name in NAMES if name in archive}
         if set(arrays) - {"direct"} not in ({"cascaded"}, {"to_surface", "to_users"}):
             raise InputError("it must hold cascaded, or else to_surface and to_users; and it may hold direct")

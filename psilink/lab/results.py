@@ -89,10 +89,10 @@ class Results(BaseModel, frozen=True):
                 f"{path} is not a result file that this release reads: {fault['loc']}: {fault['msg']}"
             ) from None
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path | str) -> None:
         """One point a line, so that version control shows what changed."""
         text = self.model_dump_json(exclude_none=True).replace('{"series"', '\n{"series"')
-        with replacing(path) as stream:
+        with replacing(Path(path)) as stream:
             stream.write(text.encode() + b"\n")
 
     def __repr__(self) -> str:
