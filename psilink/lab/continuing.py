@@ -22,12 +22,14 @@ def continued(fresh: Model, bundle: Bundle, states: States) -> PromptModel:
 
     A first training spreads a beam's direction over the latent's first tenth, so shorter frames carry little.
     Those entries are turned to their principal components, strongest first, and short frames are trained more often.
+    That is done once: a model that has been sorted only trains on.
     """
     if not isinstance(fresh, PromptModel) or bundle.codec != fresh.codec.name:
         raise InputError("only a prompt model can start from another")
     earlier = PromptModel.Config(**bundle.manifest.config)
     count = earlier.sorted_entries or math.ceil(SORTED_RATE * fresh.config.surface.elements)
-    changes = {"sorted_entries": count, "prompts": replace(fresh.config.prompts, short_share=SHORT_SHARE)}
+    prompts = replace(fresh.config.prompts, short_share=0 if earlier.sorted_entries else SHORT_SHARE)
+    changes = {"sorted_entries": count, "prompts": prompts}
     model = PromptModel(fresh.config.model_copy(update=changes))
     if differing := [name for name, value in earlier if name not in changes and getattr(model.config, name) != value]:
         raise InputError(f"{bundle.folder} was trained with other settings: {', '.join(differing)}")
