@@ -8,7 +8,6 @@ from typing import Self
 import grpc
 
 from psilink.sender import Sender, in_requests
-from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
 from shared.delivery import Batch, Delivery
 from shared.errors import InputError, NodeError
@@ -42,15 +41,8 @@ class Client(Sender):
                 self._boards[irs] = Board.from_json(text) if text else None
         return self._boards.get(irs)
 
-    def stream(
-        self,
-        requested: Requested,
-        surface: Surface,
-        options: SendOptions,
-        first_index: int = 0,
-        protected: Complexes | None = None,
-    ) -> Iterator[Delivery]:
-        parts = list(in_requests(Batch(requested, first_index, protected), options))
+    def stream(self, whole: Batch, surface: Surface, options: SendOptions) -> Iterator[Delivery]:
+        parts = list(in_requests(whole, options))
         requests = (request_message(batch, surface, options) for batch in parts)
         self._wait_for_node()
         try:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from psilink.files.boards import BoardLike, as_board
-from shared.arrays import Complexes, Requested
+from shared.arrays import Requested
 from shared.boards.board import Board
 from shared.delivery import Batch, Delivery, describe_failure
 from shared.errors import NodeError
@@ -84,7 +84,7 @@ class Sender(ABC):
             return part
 
         try:
-            parts = map(confirm, self.stream(requested, surface, options, first_index, protected))
+            parts = map(confirm, self.stream(Batch(requested, first_index, protected), surface, options))
             return Delivery.of_parts(surface, requested, parts, options.common_phase, protected)
         except NodeError as error:
             if isinstance(error, NotApplied):
@@ -93,14 +93,7 @@ class Sender(ABC):
             raise
 
     @abstractmethod
-    def stream(
-        self,
-        requested: Requested,
-        surface: Surface,
-        options: SendOptions,
-        first_index: int = 0,
-        protected: Complexes | None = None,
-    ) -> Iterator[Delivery]:
+    def stream(self, whole: Batch, surface: Surface, options: SendOptions) -> Iterator[Delivery]:
         """Deliver maps [N, H, W] in order, yielding each batch as it lands, up to one with a `failure`."""
 
 

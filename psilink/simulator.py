@@ -15,7 +15,6 @@ from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
 from psilink.sender import Sender, in_requests
-from shared.arrays import Complexes, Requested
 from shared.boards.board import Board
 from shared.delivery import Batch, Delivery
 from shared.errors import InputError
@@ -50,19 +49,12 @@ class Simulator(Sender):
     def board(self, irs: str | None = None) -> Board | None:
         return self.irs.controller.board
 
-    def stream(
-        self,
-        requested: Requested,
-        surface: Surface,
-        options: SendOptions,
-        first_index: int = 0,
-        protected: Complexes | None = None,
-    ) -> Iterator[Delivery]:
+    def stream(self, whole: Batch, surface: Surface, options: SendOptions) -> Iterator[Delivery]:
         if options.irs is not None:
             raise InputError("a simulation has one surface, with no name")
         if (board := self.board()) and surface != board:
             raise InputError(f"the surface is {board}, and these maps are {surface}")
-        menu = menu_for(self.codecs, surface, options, are_states(requested))
-        for batch in in_requests(Batch(requested, first_index, protected), options):
+        menu = menu_for(self.codecs, surface, options, are_states(whole.requested))
+        for batch in in_requests(whole, options):
             request = Request(batch.requested, surface, options, menu, batch.first_index, protected=batch.protected)
             yield pipeline_for(request)(request, self._memory, self.port or self.irs).run()

@@ -43,7 +43,7 @@ class StageTimes:
 
 
 class Batch(NamedTuple):
-    """The maps of one request."""
+    """Maps that follow one another, and what goes with each."""
 
     requested: Requested  # [N, H, W]
     first_index: int

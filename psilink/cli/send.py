@@ -1,7 +1,7 @@
 """`psilink send` and `simulate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -100,11 +100,12 @@ def send_or_simulate(
         write_map_file(out, delivery.states, maps.surface)
     if plot:
         draw_delivery(delivery, plot)
+    summary = delivery.summary()
     if as_json:
-        print_json(delivery.summary())
+        print_json(summary)
     else:
-        _print_summary(delivery)
-    if unconfirmed := delivery.summary().get("unconfirmed_maps"):
+        _print_summary(summary)
+    if unconfirmed := summary.get("unconfirmed_maps"):
         note(f"no IRS confirmed {unconfirmed} maps: their states and scores are those of a link with no noise")
     if missed := int(delivery.target_missed.sum()):
         leak = "" if max_leak_db is None else f" and a leak of {max_leak_db:g} dB"
@@ -132,8 +133,7 @@ def _client(bs: str, tls: Path | None, models: list[Path]) -> "Sender":
     return Client(bs, tls)
 
 
-def _print_summary(delivery: "Delivery") -> None:
-    summary = delivery.summary()
+def _print_summary(summary: dict[str, Any]) -> None:
     stages = ", ".join(
         f"{stage.removesuffix('_s')} {1e3 * seconds / summary['maps']:.2f}"
         for stage, seconds in summary["times"].items()
