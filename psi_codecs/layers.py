@@ -44,14 +44,46 @@ class SoftPrompt(nn.Module):
         return torch.cat([soft, data], dim=1)
 
 
-def vit(width: int, depth: int, heads: int, expansion: int) -> nn.TransformerEncoder:
-    """A pre-norm Vision Transformer backbone (equations 8 and 9): [N, T, d] -> [N, T, d]."""
-    layer = nn.TransformerEncoderLayer(width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True)
-    backbone = nn.TransformerEncoder(layer, depth, nn.LayerNorm(width), enable_nested_tensor=False)
-    for weight in backbone.parameters():
-        if weight.dim() > 1:  # torch starts every layer as a copy of the first
-            nn.init.xavier_uniform_(weight, gain=0.5)
-    return backbone
+class Vit(nn.TransformerEncoder):
+    """A pre-norm Vision Transformer backbone (equations 8 and 9).
+
+    It has its base class's weights, under the same names. The forward pass is written out, since on a few tokens the
+    base class spends most of its time on checking its arguments.
+    """
+
+    norm: nn.LayerNorm
+
+    def __init__(self, width: int, depth: int, heads: int, expansion: int) -> None:
+        layer = nn.TransformerEncoderLayer(
+            width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True
+        )
+        super().__init__(layer, depth, nn.LayerNorm(width), enable_nested_tensor=False)
+        self.heads = heads
+        for weight in self.parameters():
+            if weight.dim() > 1:  # torch starts every layer as a copy of the first
+                nn.init.xavier_uniform_(weight, gain=0.5)
+
+    def forward(self, tokens: Tensor, causal: bool = False) -> Tensor:  # type: ignore[override]
+        """[N, T, d] -> [N, T, d]. With `causal`, a token attends only to itself and to those before it."""
+        count, length, width = tokens.shape
+        hidden = tokens.reshape(count * length, width)
+        for layer in self.layers:
+            attention = layer.self_attn
+            projected = functional.linear(_norm(hidden, layer.norm1), attention.in_proj_weight, attention.in_proj_bias)
+            query, key, value = projected.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+            attended = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+            hidden = hidden + _linear(attended.transpose(1, 2).reshape(-1, width), attention.out_proj)
+            expanded = functional.gelu(_linear(_norm(hidden, layer.norm2), layer.linear1))
+            hidden = hidden + _linear(expanded, layer.linear2)
+        return _norm(hidden, self.norm).view(count, length, width)
+
+
+def _linear(inputs: Tensor, layer: nn.Linear) -> Tensor:
+    return functional.linear(inputs, layer.weight, layer.bias)
+
+
+def _norm(inputs: Tensor, layer: nn.LayerNorm) -> Tensor:
+    return functional.layer_norm(inputs, inputs.shape[-1:], layer.weight, layer.bias)
 
 
 class DwcgBlock(nn.Module):

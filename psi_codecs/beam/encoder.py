@@ -15,7 +15,7 @@ from psi_codecs.beam.batch import BeamBatch
 from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.sampling import MAX_SAMPLES
-from psi_codecs.layers import GatedFilm, SoftPrompt, vit
+from psi_codecs.layers import GatedFilm, SoftPrompt, Vit
 from psi_codecs.model import Encoder
 from shared.arrays import Floats, States
 from shared.link.channel import Fading, Receiver
@@ -35,7 +35,7 @@ class BeamEncoder(Encoder):
         self.film = GatedFilm(PROMPT_SIZE, PROMPT_WIDTH, [width, width])
         self.position = nn.Parameter(0.3 * torch.randn(CANDIDATES, width))
         self.soft = SoftPrompt(PROMPT_SIZE, PROMPT_WIDTH, 1, width)
-        self.vit = vit(width, config.encoder_depth, heads=2, expansion=2)
+        self.vit = Vit(width, config.encoder_depth, heads=2, expansion=2)
         self.head = nn.Linear(width, 1 + config.forecasts_failure)
 
     def forward(self, features: Tensor, prompts: Tensor) -> Tensor:
@@ -49,8 +49,7 @@ class BeamEncoder(Encoder):
             self.embeddings[0](features) * first[0] + first[1] + self.position[: features.shape[1]]
         )
         tokens = self.soft(self.embeddings[1](hidden) * second[0] + second[1], prompts)
-        causal = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1], tokens.device)
-        logits: Tensor = 2 * self.head(self.vit(tokens, causal, is_causal=True)[:, self.soft.tokens :])
+        logits: Tensor = 2 * self.head(self.vit(tokens, causal=True)[:, self.soft.tokens :])
         return logits
 
     def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:

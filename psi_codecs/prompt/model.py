@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
-from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, prefix_mask, rate_mask, vit
+from psi_codecs.layers import ConvBlock, DwcgBlock, GatedFilm, SoftPrompt, Vit, prefix_mask, rate_mask
 from psi_codecs.model import (
     Encoder,
     Graph,
@@ -116,7 +116,7 @@ class PromptEncoder(Encoder):
         self.film = GatedFilm(PROMPT_SIZE, widths.film, [widths.conv, widths.vit]) if config.film else None
         self.position = nn.Parameter(0.02 * torch.randn(1, tokens, widths.vit))
         self.soft = SoftPrompt(PROMPT_SIZE, widths.soft, widths.soft_tokens, widths.vit) if config.soft else None
-        self.vit = vit(widths.vit, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
+        self.vit = Vit(widths.vit, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
         self.head = nn.Linear(widths.vit, math.ceil((config.surface.elements - widths.summary) / tokens))
         self.summary = nn.Linear(widths.vit, widths.summary) if widths.summary else None
         self.mix = nn.Parameter(torch.eye(config.sorted_entries)) if config.sorted_entries else None
@@ -181,7 +181,7 @@ class PromptDecoder(nn.Module):
         self.expand = nn.Linear(elements + config.reads_reliability * ((elements + 1) // 2), tokens * width)
         self.blocks: nn.Module
         if config.decoder == "attention":
-            self.blocks = vit(width, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
+            self.blocks = Vit(width, widths.vit_depth, widths.vit_heads, widths.vit_expansion)
         else:
             self.blocks = nn.Sequential(
                 *(
