@@ -1,31 +1,29 @@
-"""`psilink evaluate` and `reproduce`, their baselines, and the GAPSCN family."""
+"""`psilink evaluate`, its baselines, and the GAPSCN family."""
 
 import csv
-import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-import torch
 from distributed import LocalCluster
 
 from psilink import Simulator
 from psilink.lab.baselines.bound import shannon_bound
 from psilink.lab.baselines.modem import Modem
+from psilink.lab.baselines.registry import series_name
 from psilink.lab.evaluate.channels import Channels, user_powers
 from psilink.lab.evaluate.map_sets import GeneratedMaps, StoredMaps
 from psilink.lab.evaluate.statistics import mean_estimate, symbols_needed
 from psilink.lab.evaluate.trial import Sweep, Trial
 from psilink.lab.jobs import run_jobs
-from psilink.lab.reproduce import plan
-from psilink.lab.reproduce.claims import Comparison
 from psilink.lab.results import Estimate, Point, Results
 from shared.errors import InputError
 from shared.link.channel import LinkModel, random_draw
 from shared.link.frames import StreamSettings
 from shared.maps.scenarios import gaussian
+from shared.models.bundle import Bundle
 from shared.surface import Surface
 
 ROOT = Path(__file__).parent.parent
@@ -217,46 +215,6 @@ def test_committed_results_open():
     assert all(each.points or each.tables["tracking"] for each in map(Results.read, files))
 
 
-@pytest.mark.parametrize(
-    ("leads", "half_change", "verdict"),
-    [
-        ([1, 1, 1], 5, "holds"),
-        ([1], 0, "undecided"),
-        ([1, 0, 1], 0, "undecided"),
-        ([0, -1, 0], 0, "does not hold"),
-        ([0, -1, 0], 1, "undecided"),
-        ([-1, -1], 0, "undecided"),
-    ],
-)
-def test_only_converged_runs_on_three_seeds_refute_a_claim(leads, half_change, verdict):
-    points = [
-        point(series, seed=seed, nmse_db=-lead * (series == "a")) for seed, lead in enumerate(leads) for series in "ab"
-    ]
-    halves = [point(each.series, nmse_db=each.scores["nmse_db"].value + half_change) for each in points[:2]]
-    assert Comparison("", "", "a", "b", bool).judge(points, halves)["verdict"] == verdict
-
-
-def test_every_network_of_both_papers_learns_through_the_link(maps):
-    """Each half, trained alone, lowers the loss of one batch on one draw."""
-    runs, _ = plan.all_runs(plan.BUDGETS["quick"])
-    for run, half in itertools.product({run.series: run for run in runs}.values(), ("encoder", "decoder")):
-        model, losses = run.build(), []
-        states = maps("uniform", 8, run.request.surface.shape, run.request.surface.bits)
-        optimiser = torch.optim.Adam(getattr(model, half).parameters(), lr=1e-4)
-        for _ in range(3):
-            losses.append(model.score(states, run.tests[-1:] * 8, np.random.default_rng(0)).loss)
-            optimiser.zero_grad()
-            losses[-1].backward()
-            optimiser.step()
-        assert losses[-1] < losses[0], (run.series, half)
-
-
-def test_a_papers_network_that_is_run_leaves_the_constant_guess_behind():
-    run = next(run for run in plan.all_runs(plan.BUDGETS["quick"])[0] if run.paper == "prompt")
-    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300)()
-    assert min(each.scores["nmse_db"].value for each in points) < -7  # a constant guess has -6.0 dB
-
-
 def test_training_goes_on_from_a_bundle_whose_long_frames_decode_as_before(psilink, maps):
     psilink("train --shape 8x8 --steps 3 --batch 4 --out first")
     for earlier, later in (("first", "second"), ("second", "third")):
@@ -264,6 +222,9 @@ def test_training_goes_on_from_a_bundle_whose_long_frames_decode_as_before(psili
     link = {"bits": 4, "symbols": 32, "channel": "awgn", "snr_db": 60}
     first, *others = (Simulator([x]).send(maps(shape=(8, 8)), **link).states for x in ("first", "second", "third"))
     assert (np.array(others) == first).mean() > 0.99
+    stages = Bundle.open(Path("third")).manifest.training["earlier_stages"]
+    assert [(stage["steps"], stage["command"].split()[-1]) for stage in stages] == [(3, "first"), (1, "second")]
+    assert ", 20 maps" in series_name("prompt", Simulator(["third"]).codecs.own)
     assert "other settings: surface" in psilink("train --shape 8x6 --start-from first --out no").error
     assert "only a prompt model" in psilink("train --codec beam --start-from first --out no").error
 

@@ -236,6 +236,7 @@ class PromptModel(PaperModel):
     config: PromptConfig
     encoder: PromptEncoder
     decoder: PromptDecoder
+    impairment = 1.0  # the share of the fading and noise that `score` lets through; less in a curriculum
 
     def __init__(self, config: PromptConfig) -> None:
         super().__init__(config)
@@ -270,7 +271,7 @@ class PromptModel(PaperModel):
         surface = self.config.surface
         phases_rad = torch.from_numpy(surface.phases_rad(states)).to(self.encoder.position)
         device, length = phases_rad.device, surface.elements
-        draw = torch_draw([prompt.link for prompt in prompts], length, rng, device)
+        draw = torch_draw([prompt.link for prompt in prompts], length, rng, device).eased(self.impairment)
         symbols = torch.tensor([prompt.symbols for prompt in prompts], device=device)
         mask = prefix_mask(symbols, length)
         latent, scale = self.encoder(phases_rad, prompts), alpha(length, symbols[:, None])

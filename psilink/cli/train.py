@@ -58,7 +58,7 @@ def train(
     from psi_codecs.registry import model_class
     from psi_codecs.track.model import TrackModel
     from psilink.lab.checkpoint import CHECKPOINT_FILE
-    from psilink.lab.continuing import continued
+    from psilink.lab.continuing import continued, earlier_stages
     from psilink.lab.export import write_bundle
     from psilink.lab.results import this_command
     from psilink.lab.tracking.training import RECIPE, TrackTrainer
@@ -84,10 +84,8 @@ def train(
     torch.backends.cuda.matmul.fp32_precision = "tf32"  # a GPU's tensor cores; precise enough to train
     torch.manual_seed(seed)
     model = kind(kind.configure(request))
-    if start_from:
-        model = continued(
-            model, Bundle.open(start_from), source.batch(SORTING_MAPS, rng_for(Purpose.TRAINING, seed))[0]
-        )
+    if earlier := start_from and Bundle.open(start_from):
+        model = continued(model, earlier, source.batch(SORTING_MAPS, rng_for(Purpose.TRAINING, seed))[0])
     model.to(usable_device(device))
     model.check_exportable()
     if isinstance(model, LearnedModel | TrackModel):
@@ -104,7 +102,7 @@ def train(
             if isinstance(trainer, Trainer):
                 trainer.calibrate()
         note(f"validation: {_scores(trainer)}")
-        record = trainer.record()
+        record = trainer.record() | (earlier_stages(earlier) if earlier else {})
     else:
         assert isinstance(model, SearchedModel)
         make_folder(out)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import onnx
 import torch
@@ -42,6 +43,12 @@ def continued(fresh: Model, bundle: Bundle, states: States) -> PromptModel:
     if not earlier.sorted_entries:
         _sort_latent(model, states)
     return model
+
+
+def earlier_stages(bundle: Bundle) -> dict[str, Any]:
+    """What the manifest of a model that went on from this bundle says of its past: every stage, the first one first."""
+    last = {"command": bundle.manifest.command, **bundle.manifest.training}
+    return {"earlier_stages": [*last.pop("earlier_stages", []), last]}
 
 
 def _sort_latent(model: PromptModel, states: States) -> None:

@@ -93,6 +93,10 @@ class Draw(NamedTuple, Generic[Array]):
         received: Array = self.gain * sent + self.noise
         return received
 
+    def eased(self, share: float) -> "Draw[Array]":
+        """With only a share of the noise, and of the gain's departure from 1."""
+        return Draw(self.gain * share + (1 - share), self.noise * share, self.reliability)
+
 
 def random_draw(links: Sequence[LinkModel], symbols: int, rng: "np.random.Generator", frames: int = 0) -> Draw[Floats]:
     """A draw with one frame of `symbols` symbols for each of `links`, or with so many `frames` of one link."""

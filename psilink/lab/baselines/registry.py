@@ -95,7 +95,10 @@ def series_name(name: Scheme, codecs: Sequence[Codec]) -> str:
         return name
     counts = sorted({round(run["parameters"] / 1e3) for run in runs})
     size = "-".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
-    return f"{name} ({size} k parameters, {runs[0]['steps']} x {runs[0]['batch']} maps)"
+    stages = [*runs[0].get("earlier_stages", []), runs[0]]
+    trained_maps = sum(stage.get("steps", 0) * stage.get("batch", 0) for stage in stages)
+    training = f"{runs[0]['steps']} x {runs[0]['batch']}" if len(stages) == 1 else f"{trained_maps:,}"
+    return f"{name} ({size} k parameters, {training} maps)"
 
 
 def codec_version(codec: Codec, settings: StreamSettings) -> str | None:

@@ -1,25 +1,25 @@
 """The papers' claims, each as a comparison that the runs can decide.
 
-A comparison's lead is how much lower the first network's NMSE is than the second's, in dB, averaged
-over its conditions, for one seed. The claim holds if every seed, of at least two, leads by the
-margin. It does not hold if none of at least three does and both networks had converged: the runs
-were long, and with half the steps each came within 0.1 dB. Anything else is undecided at this budget.
+A comparison's lead is how much lower the first network's NMSE is than the second's, in dB, averaged over its
+conditions, for one seed. A claim holds if every seed meets its margin, and does not hold if none does. Either verdict
+needs three seeds and networks that have converged, as `why_undecided` checks.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from psilink.lab.reproduce.plan import BOOSTED
+from psilink.lab.reproduce.plan import BOOSTED, SCALING, SEEDS_TO_DECIDE
+from psilink.lab.reproduce.uncoded import UNCODED
 from psilink.lab.results import Point
 
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 BETTER_DB = 0.05  # the least lead that counts as better
 AS_GOOD_DB = -0.2  # the least that counts as about equal
-CONVERGED_DB = 0.1
+NEARLY_CONSTANT_DB = 0.5
+CONVERGED_DB = 0.1  # the most that half the steps may change, and the least that a network must gain over no code
 
 Where = Callable[[Point], bool]
 
@@ -52,6 +52,39 @@ def _as_trained(point: Point) -> bool:
     return point.snr_db == 20
 
 
+class Evidence(NamedTuple):
+    """One network, as a mean over some conditions."""
+
+    nmse_db: dict[int, float]  # by seed
+    drift_db: float | None  # how much lower the NMSE is than after half as many steps, if that was run
+    coding_gain_db: float  # how much lower it is than with no code
+
+    @classmethod
+    def of(cls, points: Sequence[Point], halves: Sequence[Point], uncoded: Sequence[Point]) -> "Evidence":
+        full, half, plateau = map(_by_seed, (points, halves, uncoded))
+        drifts_db = [half[seed] - full[seed] for seed in half]
+        gains_db = [level - value for level in plateau.values() for value in full.values()]
+        return cls(full, fmean(drifts_db) if drifts_db else None, fmean(gains_db or [0]))
+
+
+def _by_seed(points: Sequence[Point]) -> dict[int, float]:
+    values = defaultdict(list)
+    for point in points:
+        values[point.seed].append(point.scores["nmse_db"].value)
+    return {seed: fmean(each) for seed, each in values.items()}
+
+
+def why_undecided(networks: Sequence[Evidence], least_coding_gain_db: float) -> str | None:
+    """A network that sends the maps uncoded stops improving too, so a small drift alone shows nothing."""
+    if any(len(each.nmse_db) < SEEDS_TO_DECIDE for each in networks):
+        return f"fewer than {SEEDS_TO_DECIDE} seeds"
+    if any(each.drift_db is None or abs(each.drift_db) > CONVERGED_DB for each in networks):
+        return "not converged"
+    if max(each.coding_gain_db for each in networks) < least_coding_gain_db:
+        return "too close to uncoded to tell apart"
+    return None
+
+
 @dataclass(frozen=True)
 class Comparison:
     figure: str
@@ -62,31 +95,33 @@ class Comparison:
     margin_db: float = BETTER_DB
 
     def judge(self, points: Sequence[Point], halves: Sequence[Point]) -> dict[str, Any] | None:
-        first, second = (self._by_seed(points, series) for series in (self.first, self.second))
-        if not first:
+        """`halves` come from runs of half as many steps."""
+        first, second = (self._evidence(points, halves, series) for series in (self.first, self.second))
+        if not (first.nmse_db and second.nmse_db):
             return None
-        leads = [second[seed] - first[seed] for seed in sorted(first)]
-        changes = [
-            abs(half[0] - full[0]) if (half := self._by_seed(halves, series)) else None
-            for series, full in ((self.first, first), (self.second, second))
-        ]
-        converged = all(change is not None and change <= CONVERGED_DB for change in changes)
+        leads = [second.nmse_db[seed] - first.nmse_db[seed] for seed in sorted(first.nmse_db.keys() & second.nmse_db)]
+        # Two networks can be as good as each other by more than chance only if a network with no code is not.
+        doubt = why_undecided([first, second], least_coding_gain_db=max(CONVERGED_DB, -self.margin_db))
         passed = [lead >= self.margin_db for lead in leads]
-        verdict = UNDECIDED
-        if all(passed) and len(leads) >= 2:
-            verdict = HOLDS
-        elif not any(passed) and len(leads) >= 3 and converged:
-            verdict = FAILS
-        shown = ", ".join(f"{lead:+.2f}" for lead in leads)
-        measured = f"lead {shown} dB; {'converged' if converged else 'not shown converged'}"
-        return _row(self.figure, self.claim, verdict, measured)
+        measured = f"lead {', '.join(f'{lead:+.2f}' for lead in leads)} dB"
+        return _judged(self.figure, self.claim, measured, passed, doubt, [first, second])
 
-    def _by_seed(self, points: Sequence[Point], series: str) -> dict[int, float]:
-        values = defaultdict(list)
-        for point in points:
-            if point.series == series and self.where(point):
-                values[point.seed].append(point.scores["nmse_db"].value)
-        return {seed: float(np.mean(each)) for seed, each in values.items()}
+    def _evidence(self, points: Sequence[Point], halves: Sequence[Point], series: str) -> Evidence:
+        uncoded = UNCODED + BOOSTED * series.endswith(BOOSTED)
+        chosen = (points, series), (halves, series), (points, uncoded)
+        return Evidence.of(*([x for x in each if x.series == name and self.where(x)] for each, name in chosen))
+
+
+def _judged(
+    figure: str, claim: str, measured: str, passed: Sequence[bool], doubt: str | None, networks: Sequence[Evidence]
+) -> dict[str, Any]:
+    if not doubt and any(passed) != all(passed):
+        doubt = "the seeds disagree"
+    row = _row(figure, claim, UNDECIDED if doubt else _fact(all(passed)), f"{measured}; {doubt}" if doubt else measured)
+    return row | {
+        "drift_db": [None if each.drift_db is None else round(each.drift_db, 3) for each in networks],
+        "coding_gain_db": [round(each.coding_gain_db, 3) for each in networks],
+    }
 
 
 def _row(figure: str, claim: str, verdict: str, measured: str) -> dict[str, Any]:
@@ -130,15 +165,25 @@ COMPARISONS = [
 ]
 
 
-def judge_scaling(points: Sequence[Point]) -> dict[str, Any]:
-    """The five sizes are five independent runs, so their agreement can show that the claim holds."""
-    by_size = defaultdict(list)
-    for point in points:
-        by_size[point.elements].append(point.scores["nmse_db"].value)
-    means = [float(np.mean(each)) for each in by_size.values()]
-    verdict = HOLDS if max(means) - min(means) <= -AS_GOOD_DB * 2.5 else UNDECIDED
-    measured = f"mean NMSE {', '.join(f'{mean:.2f}' for mean in means)} dB from 64 to 576 elements"
-    return _row("8", "NMSE stays nearly constant (within 0.5 dB) as the surface grows", verdict, measured)
+def judge_scaling(points: Sequence[Point], halves: Sequence[Point]) -> dict[str, Any]:
+    """Figure 8: each seed's spread of NMSE over the sizes."""
+
+    def of(some: Sequence[Point], series: str, elements: int) -> list[Point]:
+        return [point for point in some if (point.series, point.elements) == (series, elements)]
+
+    sizes = sorted({point.elements for point in points if point.series == SCALING})
+    networks = [Evidence.of(of(points, SCALING, x), of(halves, SCALING, x), of(points, UNCODED, x)) for x in sizes]
+    by_seed = [[each.nmse_db[seed] for each in networks] for seed in networks[0].nmse_db]
+    passed = [max(each) - min(each) <= NEARLY_CONSTANT_DB for each in by_seed]
+    means = ", ".join(f"{fmean(each.nmse_db.values()):.2f}" for each in networks)
+    return _judged(
+        "8",
+        f"NMSE stays nearly constant (within {NEARLY_CONSTANT_DB} dB) as the surface grows",
+        f"mean NMSE {means} dB from {sizes[0]} to {sizes[-1]} elements",
+        passed,
+        why_undecided(networks, CONVERGED_DB),
+        networks,
+    )
 
 
 def judge_prompt_table(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -175,13 +220,11 @@ def judge_gapscn_table(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     claims = []
     for name, claim in (("parameters", "has the fewest parameters"), ("ms", "is the fastest")):
         rival = min((row for row in decoders if row is not ours), key=lambda row: row[name])
-        # The rivals' layers are partly our reading, so losing to one refutes nothing.
-        verdict = HOLDS if ours[name] < rival[name] else UNDECIDED
         claims.append(
             _row(
                 "size table",
                 f"The S-GAPSCN decoder {claim}",
-                verdict,
+                _fact(ours[name] < rival[name]),
                 f"{ours[name]} {name}; {rival['series']} {rival[name]}",
             )
         )

@@ -45,7 +45,6 @@ def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:
     with torch.inference_mode():
         timings = time_together({str(key): call for key, (_, call) in parts.items()}, CALLS)
     rows = []
-    torch.backends.mha.set_fastpath_enabled(False)  # the counter cannot see into the fused transformer
     for key, (module, call) in parts.items():
         with sdpa_kernel(SDPBackend.MATH), torch.inference_mode(), FlopCounterMode(display=False) as counter:
             call(0)
@@ -58,7 +57,6 @@ def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:
                 "ms": round(timings[str(key)].p50_us / 1e3, 3),
             }
         )
-    torch.backends.mha.set_fastpath_enabled(True)
     return rows
 
 

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from psi_codecs.model import ModelRequest, Recipe, Size
-from psilink.lab.reproduce.runs import Run
+from psilink.lab.reproduce.runs import Curriculum, Run
 from shared.link.channel import Channel, LinkModel, Receiver
 from shared.link.frames import StreamSettings
 from shared.link.rate import symbols_at_rate
@@ -18,11 +18,9 @@ RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
 SNRS_DB = (0.0, 5.0, 10.0, 15.0, 20.0)
 FADING_CHANNELS = (Channel.RAYLEIGH, Channel.RICIAN)
 SIDES = (8, 12, 16, 20, 24)
-BITS_PER_SYMBOL = (2, 4, 8)
 VARYING = {"snr_db": (0.0, 20.0), "channels": FADING_CHANNELS, "rates": RATES, "receiver": Receiver.BLIND}
-# A short run looks converged while it rests on the plateau of sending k of the phases as they are.
-# The shipped 4x4 model, which is over 1 dB past that plateau, took this many steps.
-MIN_STEPS_TO_CONVERGE = 16_000
+SEEDS_TO_DECIDE = 3
+SCALING = "scaling"
 BOOSTED = ", alpha raises power"
 
 # Series name -> (variant, changes to the prompts that it is trained on).
@@ -54,28 +52,58 @@ BIT_NETWORKS: dict[str, tuple[str, str | None]] = {
 }
 
 
-@dataclass(frozen=True)
-class Budget:
+MAIN_BIT_NETWORKS = (
+    "GAPSCN", "S-GAPSCN", "S-GAPSCN without JAAMSN", "PSCDN", "Attention-CsiNet (approximation)", "SALDR"
+)  # fmt: skip
+
+
+class Effort(NamedTuple):
     """All networks within a comparison get the same recipe."""
 
+    recipe: Recipe
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Budget:
     size: Size
-    prompt: Recipe
-    prompt_seeds: int
-    scaling: Recipe  # Figure 8, one seed
-    bits: Recipe
-    bits_seeds: int
+    prompt: Effort  # Figures 6, 7, 9 and 10
+    scaling: Effort  # Figure 8
+    bits: Effort  # the GAPSCN paper's main comparison
+    ablation_seeds: int  # for its other networks, which get the same recipe
+    bits_per_symbol: tuple[int, ...]
     test_maps: int
 
 
 BUDGETS = {
-    "quick": Budget(Size.COMPACT, Recipe(40, 64, 1e-2), 1, Recipe(20, 16, 6e-3), Recipe(20, 16, 4e-3), 1, 100),
+    "quick": Budget(
+        size=Size.COMPACT,
+        prompt=Effort(Recipe(40, 64, 1e-2), 1),
+        scaling=Effort(Recipe(20, 16, 6e-3), 1),
+        bits=Effort(Recipe(20, 16, 4e-3), 1),
+        ablation_seeds=1,
+        bits_per_symbol=(2, 4, 8),
+        test_maps=100,
+    ),
     "standard": Budget(
-        Size.COMPACT, Recipe(1500, 128, 1e-2), 3, Recipe(1200, 32, 6e-3), Recipe(1000, 32, 4e-3), 2, 2000
+        size=Size.COMPACT,
+        prompt=Effort(Recipe(10_000, 64, 1e-2), 3),
+        scaling=Effort(Recipe(1200, 32, 6e-3), 1),
+        bits=Effort(Recipe(8000, 32, 4e-3), 3),
+        ablation_seeds=1,
+        bits_per_symbol=(8,),
+        test_maps=2000,
     ),
     # The papers' widths and learning rate. The prompt paper gives 10,000 epochs but no data set size,
     # so here an epoch is 10 batches; the GAPSCN paper gives 1,000 epochs of 128,000 maps.
     "paper": Budget(
-        Size.PAPER, Recipe(100_000, 128, 1e-4), 3, Recipe(100_000, 128, 1e-4), Recipe(10**6, 128, 1e-4), 3, 8000
+        size=Size.PAPER,
+        prompt=Effort(Recipe(100_000, 128, 1e-4), 3),
+        scaling=Effort(Recipe(100_000, 128, 1e-4), 3),
+        bits=Effort(Recipe(10**6, 128, 1e-4), 3),
+        ablation_seeds=3,
+        bits_per_symbol=(2, 4, 8),
+        test_maps=8000,
     ),
 }
 
@@ -96,7 +124,8 @@ def prompt_runs(budget: Budget, seed: int) -> Iterator[Run]:
         request = ModelRequest(SURFACE, budget.size, Objective.NMSE, VARYING | prompts, variant)
         tests = _blind_tests(SURFACE, request.prompts["rates"], itertools.product(FADING_CHANNELS, SNRS_DB))
         changes = {"alpha_raises_power": boosted}
-        return Run(series + BOOSTED * boosted, "prompt", request, budget.prompt, seed, tests, budget.test_maps, changes)
+        training = "prompt", request, budget.prompt.recipe, seed
+        return Run(series + BOOSTED * boosted, *training, tests, budget.test_maps, changes, Curriculum())
 
     for series, (variant, prompts) in PROMPT_NETWORKS.items():
         yield run(series, variant, prompts)
@@ -106,18 +135,22 @@ def prompt_runs(budget: Budget, seed: int) -> Iterator[Run]:
         yield run("fixed rate", "no-prompt", {"rates": (rate,)}, boosted)
 
 
-def scaling_runs(budget: Budget) -> Iterator[Run]:
+def scaling_runs(budget: Budget, seed: int) -> Iterator[Run]:
     """Figure 8. The linear expansion depends on the size, so each size has weights of its own."""
     for side in SIDES:
         surface = replace(SURFACE, rows=side, cols=side)
         tests = _blind_tests(surface, RATES, iter([(Channel.RAYLEIGH, 15.0), (Channel.RICIAN, 10.0)]))
         request = ModelRequest(surface, budget.size, Objective.NMSE, VARYING)
-        yield Run("scaling", "prompt", request, budget.scaling, 0, tests, budget.test_maps // 4)
+        yield Run(
+            SCALING, "prompt", request, budget.scaling.recipe, seed, tests, budget.test_maps // 4, {}, Curriculum()
+        )
 
 
 def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
     """The GAPSCN paper's curves and ablations: trained on AWGN at 20 dB, tested across SNRs."""
-    for (series, (codec, variant)), bits_per_symbol in itertools.product(BIT_NETWORKS.items(), BITS_PER_SYMBOL):
+    for (series, (codec, variant)), bits_per_symbol in itertools.product(BIT_NETWORKS.items(), budget.bits_per_symbol):
+        if series not in MAIN_BIT_NETWORKS and seed >= budget.ablation_seeds:
+            continue
         request = ModelRequest(
             SURFACE, budget.size, Objective.NMSE, {"receiver": Receiver.BLIND}, variant, bits_per_symbol
         )
@@ -126,15 +159,12 @@ def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
             StreamSettings(SURFACE, symbols, LinkModel(snr_db, Channel.AWGN, receiver=Receiver.BLIND))
             for snr_db in SNRS_DB
         )
-        yield Run(series, codec, request, budget.bits, seed, tests, budget.test_maps // 2)
+        yield Run(series, codec, request, budget.bits.recipe, seed, tests, budget.test_maps // 2)
 
 
 def all_runs(budget: Budget) -> tuple[list[Run], list[Run]]:
     """The runs, and those at half the budget that show whether they had converged."""
-    runs = list(scaling_runs(budget))
-    for seed in range(max(budget.prompt_seeds, budget.bits_seeds)):
-        runs += prompt_runs(budget, seed) if seed < budget.prompt_seeds else ()
-        runs += bit_runs(budget, seed) if seed < budget.bits_seeds else ()
-    # Only long runs on three seeds can refute a claim, so only they need the check.
-    checked = [run for run in runs if run.seed == 2 and run.recipe.steps >= MIN_STEPS_TO_CONVERGE]
-    return runs, [replace(run, seed=0).at_half_budget() for run in checked]
+    parts = (prompt_runs, budget.prompt), (scaling_runs, budget.scaling), (bit_runs, budget.bits)
+    runs = [run for of_seed, effort in parts for seed in range(effort.seeds) for run in of_seed(budget, seed)]
+    # With fewer seeds nothing is decided, and so nothing needs the check.
+    return runs, [replace(run, seed=0).at_half_budget() for run in runs if run.seed == SEEDS_TO_DECIDE - 1]

@@ -1,21 +1,44 @@
 """One network of one paper: trained with one seed, then scored in that paper's own way."""
 
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from psi_codecs.model import ModelRequest, PaperModel, Recipe
+from psi_codecs.prompt.model import PromptModel
 from psi_codecs.registry import model_class
+from psilink.lab.reproduce.uncoded import uncoded_bits, uncoded_phases
 from psilink.lab.results import Estimate, Point
 from psilink.lab.sources import ScenarioSource
 from psilink.lab.training import Trainer
+from shared.arrays import States
 from shared.link.frames import StreamSettings
 from shared.maps.scenarios import generate
 
 SCENARIO = "uniform"  # the GAPSCN paper's workload; the prompt paper names none
 TEST_SEED = 2**32  # no training run draws from it
+
+Score = Callable[[States, Sequence[StreamSettings], np.random.Generator], Mapping[str, float]]
+
+
+class Curriculum(NamedTuple):
+    """Training starts on a link with a share of its fading and noise, which then grows geometrically to all of it.
+
+    On the full link from the start, a network learns to send k of the phases as they are, and stays in that local
+    optimum. On a clean link it learns to fold several phases into a symbol, and keeps what still pays in the noise.
+    """
+
+    first_share: float = 0.15
+    rises_from: float = 0.1  # both as shares of the steps
+    full_from: float = 0.5
+
+    def impairment(self, done: float) -> float:
+        return float(self.first_share ** np.interp(done, [self.rises_from, self.full_from], [1, 0]))
 
 
 @dataclass(frozen=True)
@@ -28,6 +51,7 @@ class Run:
     tests: tuple[StreamSettings, ...]
     test_maps: int
     changes: dict[str, Any] = field(default_factory=dict)  # to the config, beyond the request's variant
+    curriculum: Curriculum | None = None
 
     @property
     def identity(self) -> str:
@@ -48,16 +72,33 @@ class Run:
         return codec
 
     def __call__(self) -> list[Point]:
-        codec, surface = self.build(), self.request.one_surface(self.codec)
-        for _ in Trainer(codec, ScenarioSource(SCENARIO, surface), self.recipe, self.seed).steps():
-            pass
-        codec.eval()
-        states = generate(SCENARIO, self.test_maps, surface, np.random.default_rng(TEST_SEED))
+        codec = self._trained()
         parameters = sum(parameter.numel() for parameter in codec.parameters())
+        setting = f"{parameters} parameters, {self.recipe.steps} steps of {self.recipe.batch} maps"
+        with torch.no_grad():
+            return self._points(lambda *test: codec.score(*test).scores, setting)
+
+    def uncoded(self, series: str) -> list[Point]:
+        """What sending the maps uncoded scores in this run's tests."""
+        boosted = self.changes.get("alpha_raises_power", False)
+        score = partial(uncoded_phases, boosted=boosted) if self.paper == "prompt" else uncoded_bits
+        return replace(self, series=series)._points(score, "")
+
+    def _trained(self) -> PaperModel:
+        codec = self.build()
+        trainer = Trainer(codec, ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), self.recipe, self.seed)
+        for step in itertools.chain([0], trainer.steps()):
+            if self.curriculum and isinstance(codec, PromptModel):
+                codec.impairment = self.curriculum.impairment(step / self.recipe.steps)
+        return codec.eval()
+
+    def _points(self, score: Score, setting: str) -> list[Point]:
+        """Every network meets the same maps and the same draws."""
+        surface = self.request.one_surface(self.codec)
+        states = generate(SCENARIO, self.test_maps, surface, np.random.default_rng(TEST_SEED))
         points = []
         for prompt in self.tests:
-            with torch.no_grad():  # every network meets the same maps and the same draws
-                scores = codec.score(states, [prompt] * len(states), np.random.default_rng([TEST_SEED, 1])).scores
+            scores = score(states, [prompt] * len(states), np.random.default_rng([TEST_SEED, 1]))
             points.append(
                 Point.on_link(
                     prompt.link,
@@ -67,7 +108,7 @@ class Run:
                     symbols=prompt.symbols,
                     believed_snr_db=prompt.link.snr_db,
                     seed=self.seed,
-                    setting=f"{parameters} parameters, {self.recipe.steps} steps of {self.recipe.batch} maps",
+                    setting=setting,
                     scores={name: Estimate(value=round(value, 4)) for name, value in scores.items()},
                 )
             )
