@@ -55,6 +55,7 @@ def serve(
         for connection in connections.values():
             stack.enter_context(closing(connection.start()))
         for codec in codecs.by_id.values():
+            codec.encoder_session()  # which imports, and if need be compiles, what it needs
             if isinstance(codec, BundledCodec):
                 _ = codec.encoder  # loaded now, and not for the first map; so are the decoders that check choices
                 if codec.auto_objectives or codec.tracks:

@@ -1,5 +1,6 @@
 """How the codecs use the CPU."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ def use_threads(count: int = 1) -> None:
     """The encoders' arrays are small: more threads than one mostly spin, and slow down an IRS on the same machine."""
     torch.set_num_threads(count)
     threadpool_limits(count)
+    os.environ["OPENBLAS_NUM_THREADS"] = str(count)  # for the copy that the compiled kernels load later
 
 
 @contextmanager

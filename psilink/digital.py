@@ -8,9 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from psi_codecs.packets import compressor
 from psi_codecs.packets.chain import read_packets
-from psi_codecs.packets.chain_compressor import ChainCompressor
 from psi_codecs.packets.format import states_of
 from psilink.files.boards import BoardLike, as_board
 from shared.arrays import States
@@ -47,6 +45,10 @@ def compress(
 
 
 def compress_maps(maps: Maps, options: SendOptions) -> Iterator[bytes]:
+    # Here, so that decompressing does not wait for Numba to be imported.
+    from psi_codecs.packets import compressor
+    from psi_codecs.packets.chain_compressor import ChainCompressor
+
     target_db, common_phase = options.target_loss_db, options.common_phase
     carrier = best_carrier(maps.surface, are_states(maps.requested), options.lossless)
     carried = map(carrier.carried, batches(maps.requested))

@@ -97,13 +97,18 @@ class Surface:
         responses: Complexes = np.exp(1j * self.phases_rad(np.arange(self.levels)))
         return responses
 
+    @cached_property
+    def single_responses(self) -> Complexes:
+        """The same, in single precision."""
+        return self.responses.astype(np.complex64)
+
     def reflections(self, states: States) -> Complexes:
         """Maps [..., H, W] -> each element's reflection coefficient."""
         return self.responses[states]
 
     def live_phasors(self, states: States) -> Complexes:
         """Flat maps [..., M] -> their responses in single precision, with 0 at dead elements."""
-        phasors = self.responses.astype(np.complex64).take(states)
+        phasors = self.single_responses.take(states)
         return phasors if self.live is None else phasors * self.live.ravel()
 
     @property
@@ -130,9 +135,9 @@ class Surface:
         """What a codec's states [..., n] at these elements come to, once the hardware has rounded them."""
         return states
 
-    def half_arcs_rad(self, states: States, elements: Integers | slice = slice(None)) -> Floats | float:
-        """For a codec's states [..., n]: how far a phase may stray, and still round to the same state."""
-        return self.step_rad / 2
+    def half_arcs_rad(self, states: States, elements: Integers | slice = slice(None)) -> Floats:
+        """For each of a codec's states [..., n]: how far a phase may stray, and still round to the same state."""
+        return np.full(states.shape, self.step_rad / 2, np.float32)
 
     def phases_rad(self, states: Integers) -> Floats:
         """The phases of `states` (any shape), in [0, 2*pi)."""

@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from psi_codecs.base import EncodedBatch
 from psi_codecs.beam.candidates import CURVED_BEAMS, Candidates
-from psi_codecs.layers import rate_mask
 from shared.arrays import Floats, Integers, States
 from shared.link.channel import Draw, random_draw
 from shared.link.feedback import Feedback, max_failure_risk
@@ -75,8 +73,8 @@ class BeamBatch(EncodedBatch):
     def latents_of(self, indices: Integers, chosen: Integers, symbols: int) -> Floats:
         """The symbols [n, k] of one candidate [n] of each map [n]."""
         emphasis = self._encoder.config.tier_at(symbols).emphasis
-        latent = torch.from_numpy(self.candidates.symbols(indices, chosen, symbols, emphasis))
-        return rate_mask(latent, torch.full((len(indices),), symbols)).numpy()
+        pairs = zip(indices.tolist(), chosen.tolist(), strict=True)
+        return np.array([self.candidates.symbols(index, candidate, symbols, emphasis) for index, candidate in pairs])
 
     def prepare(self, indices: Integers, symbols: int) -> int:
         """Fit the candidates that a frame of this length could carry. Returns how many there may be."""

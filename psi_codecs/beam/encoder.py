@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.beam.batch import BeamBatch
-from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, FEATURES
+from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS
 from psi_codecs.beam.config import BeamConfig
+from psi_codecs.beam.features import FEATURES
 from psi_codecs.beam.sampling import MAX_SAMPLES
 from psi_codecs.layers import GatedFilm, SoftPrompt, Vit
 from psi_codecs.model import Encoder

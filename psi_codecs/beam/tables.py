@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.beam.aperture import aperture_of, aperture_on
-from psi_codecs.beam.fit import Beams, phasors
+from psi_codecs.beam.beams import phasors
 from psi_codecs.beam.sampling import MAX_SAMPLES, sampling_order
 from psi_codecs.scatter import scatter
-from shared.arrays import Flags, Floats, Integers
+from shared.arrays import Floats, Integers
 from shared.surface import ElementGrid
 
 CURVATURE_AMPLITUDE = 0.7  # beside beams of unit power
@@ -37,17 +37,6 @@ CURVATURE_SEQUENCES = np.float32(2**0.5) * np.cos(  # [7, MAX_SAMPLES], of mean 
 
 def distinct_samples(symbols: int) -> int:
     return min((symbols + 1) // 2, MAX_SAMPLES)
-
-
-def frame_symbols(beams: Beams, shape: tuple[int, int], is_curved: Flags) -> Floats:
-    """The longest distinct latent [N, 2 * MAX_SAMPLES], unscaled. Any prefix of it can be decoded."""
-    aperture = aperture_of(shape)
-    basis = aperture.basis[:, sampling_order(*shape)]
-    samples = Beams(beams.amplitude, beams.plane, 0 * beams.curvature).field(basis)
-    if is_curved.any():
-        amplitude = CURVATURE_AMPLITUDE * is_curved[:, None] * np.linalg.norm(beams.amplitude, axis=1, keepdims=True)
-        samples += amplitude * phasors((beams.curvature[:, None] @ CURVATURE_SEQUENCES)[:, 0] + SCRAMBLING_RAD)
-    return samples.view(np.float32)
 
 
 class Search(NamedTuple):

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_on
-from psi_codecs.beam.fit import Beams
+from psi_codecs.beam.beams import Beams
 from shared.arrays import Integers, States
 from shared.surface import GRID_SUBSTEPS, Surface
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Beams, Fit
+from psi_codecs.beam.beams import Beams
+from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
 from psi_codecs.packets.corrections import encode_corrections
 from psi_codecs.packets.deflated import deflate_corrections

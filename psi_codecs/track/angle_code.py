@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from psi_codecs.beam.fit import phasors
+from psi_codecs.beam.beams import phasors
 from shared.arrays import Complexes, Floats
 from shared.link.channel import LinkModel, capacity_bits
 

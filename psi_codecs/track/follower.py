@@ -11,8 +11,13 @@ from collections import deque
 import numpy as np
 
 from psi_codecs.beam.aperture import aperture_on
-from psi_codecs.beam.fit import Fit, fit_error, phasors, strongest_slopes
+from psi_codecs.beam.beams import phasors
+from psi_codecs.beam.fields import field_of, states_of, waves_of
+from psi_codecs.beam.fit import Fit
+from psi_codecs.beam.objective import NO_ARCS
+from psi_codecs.beam.spectrum import strongest_slopes
 from psi_codecs.track.angle_code import wrapped
+from psi_codecs.track.measurement import measured
 from psi_codecs.track.state import (
     ACCELERATION,
     AMPLITUDE,
@@ -48,7 +53,6 @@ COARSE_BITS = 2  # up to here a map is fitted by margin, and noise is easily tak
 KEPT_WORTH, SPARE_SHARE = 0.3, 0.6  # a beam goes below this share of that worth, or if the rest keep this of the loss
 URGENT_FACTOR = 2.5  # so many times the allowed loss calls for a beam at once
 SMOOTHING, SLOW_SMOOTHING = 0.2, 0.06
-AMPLITUDE_RIDGE = 50.0  # keeps two beams from growing while they all but cancel
 TURN_HANDOVER = 0.1  # the share of the strong beams' turn that passes to the common phase with each map
 HANDOVER_POWER = 8  # of their coherence: where they turn apart, nothing passes
 STRONG_AMPLITUDE, DISTINCT_TURN_RAD = 0.25, 0.25
@@ -63,8 +67,7 @@ class Follower:
         self._aperture = aperture_on(surface.grid)
         self.elements = self._aperture.scattered(READ_ELEMENTS, surface.live)
         self.basis = np.ascontiguousarray(self._aperture.basis[:, self.elements])
-        self._responses = surface.responses.astype(np.complex64)
-        self._half_arcs_rad: Floats | float | None = None  # of the last map's states, if it is fitted by margin
+        self._half_arcs_rad: Floats = NO_ARCS[0]  # of the last map's states, if it is fitted by margin
         self.estimate, self.curved = Estimate.empty(), False
         self.common_rad = 0.0  # the map is the phase of `field` * exp(j common_rad)
         self.common_step_rad = 0.0  # since the map before
@@ -80,7 +83,7 @@ class Follower:
     def start(self, before: States, states: States) -> bool:
         """From two maps [H, W] in a row. Returns whether they lie on one route."""
         fit = self._first_fit(states)
-        waves = fit.beams.waves(self.basis)[0]
+        waves = waves_of(fit.beams, self.basis)[0]
         if self.surface.bits == 1:
             waves = np.vstack([waves, waves.conj()])
         targets = np.stack([self._read(before), self._read(states)], axis=1)
@@ -98,7 +101,7 @@ class Follower:
         errors = np.vstack([10 * fit.curved * CURVATURE_NOISE, np.tile(NEW_BEAM_ERROR, (count, 1))])
         self.estimate, self.curved = Estimate(mean, np.diag(errors.ravel() ** 2)), fit.curved
         self.loss_db = self.usual_loss_db = self.lasting_loss_db = self.surprise_db = _loss_db(float(fit.agreement[0]))
-        self._update(targets[:, 1])
+        self._update(targets[:, 1].copy())
         self._missed.clear()
         self._worth_db, self._high_loss_db = np.zeros(0), self.allowed_loss_db
         return bool(explained[0] > RELATED_SHARE * explained[1])
@@ -106,7 +109,7 @@ class Follower:
     def follow(self, states: States) -> None:
         """The next map [H, W]."""
         self._predict()
-        target, expected = self._read(states), beams_of(self.estimate.mean).field(self.basis)[0]
+        target, expected = self._read(states), self.field_of(self.estimate.mean)
         common_rad = self._free_angle(complex(np.vdot(expected, target)))
         self.common_rad, self.common_step_rad = common_rad, math.remainder(common_rad - self.common_rad, math.tau)
         self.surprise_db = self.loss_of(expected * cmath.exp(1j * common_rad), target)
@@ -130,19 +133,25 @@ class Follower:
         is_turning = np.abs(wrapped(turns - turns[amplitudes.argmax()])) > DISTINCT_TURN_RAD
         return int((is_turning & (amplitudes > STRONG_AMPLITUDE)).sum())
 
+    def field_of(self, mean: Floats) -> Complexes:
+        """That of a state's mean [T, 8], at the n elements that it reads."""
+        field: Complexes = field_of(beams_of(mean), self.basis)[0]
+        return field
+
     def loss_of(self, field: Complexes, target: Complexes) -> float:
         """In dB, once a field is rounded to states. Both are at the elements that it reads."""
         return _loss_db(float(np.vdot(self.rounded(field), target).real) / len(target))
 
     def rounded(self, field: Complexes) -> Complexes:
-        return self._responses.take(self.surface.snapped(self.surface.nearest_states(np.angle(field)), self.elements))
+        states = states_of(field[None], self.surface.levels)[0]
+        return self.surface.single_responses.take(self.surface.snapped(states, self.elements))
 
     def _read(self, states: States) -> Complexes:
         """The responses [n] of a map [H, W]. The last map that is read is the one that is fitted."""
         read = states.ravel()[self.elements]
         if self.surface.depth <= COARSE_BITS:
             self._half_arcs_rad = self.surface.half_arcs_rad(read, self.elements)
-        return self._responses.take(read)
+        return self.surface.single_responses.take(read)
 
     def _free_angle(self, correlation: complex) -> float:
         """A 1-bit map shows only the field's real part, in which a common phase cannot be told from the beams' own."""
@@ -199,60 +208,16 @@ class Follower:
         self.estimate = Estimate(advanced(mean), covariance)
 
     def _update(self, target: Complexes) -> None:
-        """An iterated measurement update, in information form, on the objective of `psi_codecs.beam.fit`."""
-        prior, covariance = self.estimate
         turned = target * cmath.exp(-1j * self.common_rad)
-        values = np.arange(prior.size).reshape(-1, SLOTS)[:, :VALUES].ravel()
-        of_values = covariance[values].astype(float)
-        amplitudes = (VALUES * np.arange(COMMON_TOKENS, len(prior))[:, None] + [AMPLITUDE, PHASE]).ravel()
-        excess = self._cancelling(prior)
-        mean, shift = prior, np.zeros(prior.size)
-        for _ in range(2):
-            jacobian, residual = self._linearised(mean, turned, prior)
-            weight = 1 / max(float(residual @ residual) / len(residual), 0.02)
-            information = weight * (jacobian @ jacobian.T).astype(float)
-            pull = weight * (jacobian @ residual) + information @ shift[values]
-            information[amplitudes, amplitudes] += AMPLITUDE_RIDGE
-            pull[amplitudes] -= AMPLITUDE_RIDGE * excess
-            system = np.eye(len(values)) + information @ of_values[:, values]
-            shift = np.linalg.solve(system, pull) @ of_values
-            mean = _shifted(prior, shift.reshape(prior.shape))
-        covariance = covariance - of_values.T @ np.linalg.solve(system, information @ of_values)
-        self._settle(Estimate(mean, ((covariance + covariance.T) / 2).astype(np.float32)), target)
-
-    def _cancelling(self, mean: Floats) -> Floats:
-        """[2L]: the gradient, in each complex amplitude, of the beams' power over that of the field."""
-        beams = beams_of(mean)
-        waves, amplitudes = beams.waves(self.basis)[0], beams.amplitude[0]
-        shares = waves.conj() @ (amplitudes @ waves) / waves.shape[1]
-        gradient: Floats = (amplitudes - shares * (amplitudes @ amplitudes) / (amplitudes @ shares.real + 1e-6)).view(
-            np.float32
-        )
-        return gradient
+        self._settle(measured(self.estimate, turned, self.basis, self._half_arcs_rad, self.curved), target)
 
     def _settle(self, estimate: Estimate, target: Complexes) -> None:
         """A map does not show the field's scale, so it is kept at unit power."""
-        field = beams_of(estimate.mean).field(self.basis)[0]
+        field = self.field_of(estimate.mean)
         scale = math.sqrt(len(field) / max(float(np.vdot(field, field).real), 1e-6))
         estimate.mean[COMMON_TOKENS:, AMPLITUDE] *= scale
         self.estimate, self.field, self.target = estimate, scale * field, target
         self.loss_db = self.loss_of(field * cmath.exp(1j * self.common_rad), target)
-
-    def _linearised(self, mean: Floats, target: Complexes, prior: Floats) -> tuple[Floats, Floats]:
-        """The Jacobian [4T, n] at `mean`, and the residual [n]. Amplitudes' errors are in the frame of `prior`."""
-        beams = beams_of(mean)
-        waves = beams.waves(self.basis)[0]
-        field = beams.amplitude[0] @ waves
-        sensitivity, residual = fit_error(field, target, self._half_arcs_rad)
-        waves *= sensitivity
-        jacobian = np.zeros((len(mean), VALUES, len(target)), np.float32)
-        jacobian[COMMON_TOKENS:, SLOPES] = (-beams.amplitude.T * waves.imag)[:, None] * self.basis[1:3]
-        waves *= phasors((prior - mean)[COMMON_TOKENS:, PHASE, None])
-        jacobian[COMMON_TOKENS:, AMPLITUDE], jacobian[COMMON_TOKENS:, PHASE] = waves.real, -waves.imag
-        rows = jacobian.reshape(-1, len(target))
-        if self.curved:
-            rows[1 : COMMON_TOKENS * VALUES] = -(field * sensitivity).imag * self.basis[3:]
-        return rows, residual
 
     def _residual(self, target: Complexes) -> Complexes:
         """What the beams miss of the map, less its common phase and curvature."""
@@ -306,15 +271,6 @@ class Follower:
             self.kept = self.kept[kept]
             self._settle(self.estimate.only(np.append([True] * COMMON_TOKENS, kept)), target)
             self._worth_db, self._high_loss_db = self._worth_db[kept], self._high_loss_db + least_db
-
-
-def _shifted(mean: Floats, shift: Floats) -> Floats:
-    """Both [T, 8]. A beam's first two shifts are those of its complex amplitude, along and across it."""
-    result: Floats = (mean + shift).astype(np.float32)
-    along, across = result[COMMON_TOKENS:, AMPLITUDE], shift[COMMON_TOKENS:, PHASE]
-    result[COMMON_TOKENS:, PHASE] = wrapped(mean[COMMON_TOKENS:, PHASE] + np.arctan2(across, along))
-    result[COMMON_TOKENS:, AMPLITUDE] = np.hypot(along, across)
-    return result
 
 
 def _loss_db(agreement: float) -> float:

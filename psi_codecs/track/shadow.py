@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psi_codecs.beam.fit import phasors
+from psi_codecs.beam.beams import phasors
 from psi_codecs.track.codec import TrackCodec
 from psi_codecs.track.follower import Follower
 from psi_codecs.track.frames import FrameKind, ignores_common_phase, layout_of
@@ -25,7 +25,6 @@ from psi_codecs.track.state import (
     VALUES,
     Estimate,
     advanced,
-    beams_of,
 )
 from shared.arrays import Complexes, Floats
 from shared.link.channel import mean_reliability, random_draw
@@ -82,9 +81,9 @@ class Shadow:
         if not (track := self._codec.moved_on(self._noisy_track, frame)):
             return follower.loss_db
         self._noisy_track = self._codec.updated(track, frame)[0]
-        held = beams_of(self._noisy_track.estimate.mean).field(follower.basis)[0]
+        held = follower.field_of(self._noisy_track.estimate.mean)
         # The map as it would be, had it moved as the beams are foreseen to.
-        turned = np.angle(beams_of(wanted).field(follower.basis)[0] * follower.field.conj())
+        turned = np.angle(follower.field_of(wanted) * follower.field.conj())
         target = follower.target * phasors(turned - np.float32(follower.common_rad))
         agreement = complex(np.vdot(follower.rounded(held), target)) / len(target)
         return -2 * decibels(abs(agreement) if self._settings.common_phase == CommonPhase.FREE else agreement.real)
@@ -103,7 +102,7 @@ class Shadow:
         if track := self.track:
             mean = advanced(track.estimate.mean, step - track.step)
             means = *wanted, mean, advanced(mean, LATER_MAPS)
-            now, later, held, held_later = (beams_of(each).field(follower.basis)[0] for each in means)
+            now, later, held, held_later = (follower.field_of(each) for each in means)
             target, is_free = follower.rounded(now), ignores_common_phase(self._settings)
             aligned_db = follower.loss_of(aligned(held, now), target)
             loss_db = aligned_db if is_free else follower.loss_of(held, target)

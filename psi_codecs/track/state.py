@@ -1,6 +1,6 @@
 """What a Kalman filter knows of a moving user's beams. The base station's filter and the IRS's share this layout.
 
-The map is the phase of the field of `psi_codecs.beam.fit`, turned by a common phase c. The state has T tokens of
+The map is the phase of the field of `psi_codecs.beam.beams`, turned by a common phase c. The state has T tokens of
 eight numbers: four values, then how fast they change from map to map.
 
     token 0     c, the curvature's three quadratic terms; -, their three rates
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psi_codecs.beam.fit import Beams, phasors
+from psi_codecs.beam.beams import Beams, phasors
 from shared.arrays import Complexes, Flags, Floats, Integers
 
 SLOTS, VALUES, COMMON_TOKENS = 8, 4, 2

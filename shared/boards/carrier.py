@@ -79,9 +79,9 @@ class Carrier(Surface):
         shifts = self._shifts.ravel()[elements]
         return self._steps[self._states][states - shifts & self._mask] + shifts & self._mask
 
-    def half_arcs_rad(self, states: States, elements: Integers | slice = slice(None)) -> Floats | float:
+    def half_arcs_rad(self, states: States, elements: Integers | slice = slice(None)) -> Floats:
         owned_steps = np.bincount(self._states)[self._states].astype(np.float32)
-        return self.step_rad / 2 * owned_steps[states - self._shifts.ravel()[elements] & self._mask]
+        return (self.step_rad / 2 * owned_steps).take(states - self._shifts.ravel()[elements] & self._mask)
 
     def agreements(self, requested: Requested, applied: States) -> Complexes:
         responses = self.real.responses[self._states]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.fields import waves_of
 from psi_codecs.beam.fit import Fit
 from psilink.lab.baselines.quantisers import Options
 from shared.arrays import Complexes, Integers, States
@@ -112,7 +113,7 @@ def kronecker(states: States, surface: Surface, max_bits: int, finer: bool = Tru
     def factorise(sizes: tuple[int, ...], rank: int) -> tuple[Complexes, list[list[Complexes]], list[Complexes]]:
         fit = fit_of(rank)
         strongest_first = np.argsort(-fit.beams.amplitude, axis=1)[..., None]
-        waves = np.take_along_axis(fit.beams.waves(basis), strongest_first, axis=1)
+        waves = np.take_along_axis(waves_of(fit.beams, basis), strongest_first, axis=1)
         terms = [_factors_of(waves[:, index], sizes) for index in range(rank)]
         gains, wanted = _alternate(fit.target, terms, fit.field)
         return wanted, terms, gains

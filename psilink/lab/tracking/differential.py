@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.beam.aperture import aperture_on
-from psi_codecs.beam.fit import Beams
+from psi_codecs.beam.beams import Beams
+from psi_codecs.beam.fields import field_of
 from psi_codecs.track.angle_code import wrapped
 from psi_codecs.track.common_phase import CommonPhaseSplit
 from psi_codecs.track.follower import Follower
@@ -222,7 +223,7 @@ class DifferentialBeamList(RouteScheme):
     def _made(self, held: Held) -> States:
         plane = np.column_stack([held.phases[1:] + held.phases[0], held.slopes])
         beams = Beams(*(np.asarray(x, np.float32) for x in (held.amplitudes[None], plane[None], held.curvature)))
-        return self.settings.surface.nearest_states(np.angle(beams.field(self._aperture.basis))).reshape(
+        return self.settings.surface.nearest_states(np.angle(field_of(beams, self._aperture.basis))).reshape(
             self._aperture.shape
         )
 

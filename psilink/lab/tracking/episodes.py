@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from psi_codecs.beam.aperture import aperture_of
+from psi_codecs.beam.fields import field_of
 from psi_codecs.beam.tables import surface_terms
 from psi_codecs.bundled import GraphInputs
 from psi_codecs.track.codec import TrackCodec, tracker_inputs
@@ -145,7 +146,7 @@ class Episode:
     def _later_loss(self, track: Track, step: int, is_jumping: bool) -> float:
         surface, states = self._stream.surface, self._maps[step + LATER_MAPS]
         mean = advanced(track.estimate.mean, LATER_MAPS)
-        field = beams_of(mean).field(self._scored_terms[:10, : self._scored_terms.shape[1] // 2])[0]
+        field = field_of(beams_of(mean), self._scored_terms[:10, : self._scored_terms.shape[1] // 2])[0]
         if is_jumping:  # that map will have a common phase of its own
             field = aligned(field, surface.responses[states.ravel()[self._scored]])
         return self._loss(np.array([field.real, field.imag]), states)
