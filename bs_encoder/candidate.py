@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class CodecCandidate:
         A frame that leaks too much counts as one that misses the target by as much.
         """
         settings, least = self.settings.at(len(latent)), self.min_confidence(len(latent))
-        for_irs, gains, taken = settings.for_irs(), np.empty(0), np.empty(0, bool)
+        for_irs, gains, taken = settings.for_irs(), list[float](), list[bool]()
         rng = rng_for(Purpose.CHECK, self.seed, self.first_index + index, len(latent))
         # Where a bad landing stays, rarer ones are enough to miss a tighter target, and take more draws to find.
         searching = (
@@ -77,16 +78,17 @@ class CodecCandidate:
             heard = zip(draw.receive(latent), draw.reliability, strict=True)
             decoded = [self.codec.decode_frame(Frame(self.codec.id, for_irs, *each)) for each in heard]
             applied = np.array([each.states for each in decoded])
-            gains = np.append(gains, settings.gains(self.states[index, None], applied))
-            taken = np.append(taken, [each.confidence >= least for each in decoded])
+            gains += settings.gains(self.states[index, None], applied).tolist()
+            taken += [each.confidence >= least for each in decoded]
             # A frame that is declined delivers nothing; but if that is rare and it is sent again, it loses nothing.
-            forgiven = settings.feedback != Feedback.NONE and taken.mean() >= MIN_TAKEN_SHARE
-            counted = gains[taken] if forgiven else gains * taken
-            mean, error = float(counted.mean()), float(counted.std(ddof=1)) / math.sqrt(len(counted))
+            forgiven = settings.feedback != Feedback.NONE and fmean(taken) >= MIN_TAKEN_SHARE
+            counted = [gain * is_taken for gain, is_taken in zip(gains, taken, strict=True) if is_taken or not forgiven]
+            mean = fmean(counted)
+            error = math.sqrt(fmean([(gain - mean) ** 2 for gain in counted]) / (len(counted) - 1))
             if limit:
                 leaked = np.append(leaked, limit.leaks(applied))
-            if limit and taken.any():
-                excess = limit.excess(leaked[taken].mean() + leaked[taken].std() / math.sqrt(taken.sum()))
+            if limit and any(taken):
+                excess = limit.excess(leaked[taken].mean() + leaked[taken].std() / math.sqrt(sum(taken)))
                 if excess > (1 if len(gains) >= needed else 4):
                     return min(mean, 1 / (1 + (1 / target_gain - 1) * excess))
             passes = len(gains) >= needed and mean - doubted * error >= target_gain

@@ -1,6 +1,8 @@
 """From a request's options to the carrier, the codecs and the lengths that may carry its maps."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from psi_codecs.base import Codec
@@ -8,6 +10,7 @@ from psi_codecs.registry import Codecs
 from psi_codecs.track.codec import TrackCodec
 from shared.boards.carrier import carriers_for
 from shared.errors import InputError
+from shared.link.channel import LinkModel
 from shared.link.rate import choice_symbols, ladder, symbols_at_rate
 from shared.options import AUTO_CODEC, SendOptions
 from shared.surface import Surface
@@ -25,8 +28,31 @@ class Menu(NamedTuple):
     tracker: TrackCodec | None = None  # for the maps of a tracked stream that get no full frame
 
 
+class _Wishes(NamedTuple):
+    """The options that a menu depends on."""
+
+    codec: str | None
+    rate: float | None
+    symbols: int | None
+    objective: str
+    link: LinkModel
+    digital: bool
+    lossless: bool
+    track: bool
+
+
+# Those that have been worked out, for as long as their codecs are in use.
+_menus = weakref.WeakKeyDictionary[Codecs, Callable[[Surface, _Wishes, bool], Menu]]()
+
+
 def menu_for(held: Codecs, surface: Surface, options: SendOptions, has_states: bool = True) -> Menu:
     """For states, or else for ideal phases on a board. Raises InputError if no codec can do what the options ask."""
+    if (made := _menus.get(held)) is None:
+        made = _menus[held] = lru_cache(maxsize=32)(partial(_menu_for, weakref.proxy(held)))
+    return made(surface, _Wishes(*(getattr(options, name) for name in _Wishes._fields)), has_states)
+
+
+def _menu_for(held: Codecs, surface: Surface, options: _Wishes, has_states: bool) -> Menu:
     symbols = options.symbols if options.rate is None else symbols_at_rate(options.rate, surface)
     carriers = carriers_for(surface, has_states, options.lossless)
     if options.digital:
@@ -47,7 +73,7 @@ def menu_for(held: Codecs, surface: Surface, options: SendOptions, has_states: b
     return menu._replace(tracker=next(codec for codec in held.by_id.values() if isinstance(codec, TrackCodec)))
 
 
-def _codecs_for(held: Codecs, carriers: Sequence[Surface], options: SendOptions) -> tuple[str, Surface, list[Codec]]:
+def _codecs_for(held: Codecs, carriers: Sequence[Surface], options: _Wishes) -> tuple[str, Surface, list[Codec]]:
     """The codec's name, the first of the carriers that it fits, and its models."""
     own = (codec.name for codec in held.own if not codec.tracks and any(map(codec.lengths, carriers)))
     name, best = options.codec or next(own, AUTO_CODEC), carriers[0]
@@ -60,7 +86,7 @@ def _codecs_for(held: Codecs, carriers: Sequence[Surface], options: SendOptions)
     return name, *held.find_on_any(name, carriers)
 
 
-def _for_a_target(carrier: Surface, codecs: Sequence[Codec], options: SendOptions) -> Menu:
+def _for_a_target(carrier: Surface, codecs: Sequence[Codec], options: _Wishes) -> Menu:
     spans = [codec.lengths(carrier) for codec in codecs]
     are_listed = all(len(span) == 1 or not isinstance(span, range) or span.step > 1 for span in spans)
     lengths = sorted({k for span in spans for k in span}) if are_listed else ladder(max(span[-1] for span in spans))
@@ -69,7 +95,7 @@ def _for_a_target(carrier: Surface, codecs: Sequence[Codec], options: SendOption
     )
 
 
-def _at_length(carrier: Surface, codecs: Sequence[Codec], options: SendOptions, symbols: int) -> Menu | None:
+def _at_length(carrier: Surface, codecs: Sequence[Codec], options: _Wishes, symbols: int) -> Menu | None:
     if not (able := [codec for codec in codecs if symbols in codec.lengths(carrier)]):
         return None
     menu = _priced(Menu(carrier, able, []), [1] * len(able), options)
@@ -78,7 +104,7 @@ def _at_length(carrier: Surface, codecs: Sequence[Codec], options: SendOptions, 
     return menu._replace(lengths=[symbols - menu.choice_symbols])
 
 
-def _priced(menu: Menu, length_counts: Sequence[int], options: SendOptions) -> Menu:
+def _priced(menu: Menu, length_counts: Sequence[int], options: _Wishes) -> Menu:
     """`length_counts` say how many lengths each codec may be given. Among themselves, rare codecs need no escape."""
     rare = sum(count for codec, count in zip(menu.codecs, length_counts, strict=True) if codec.is_rare)
     count, escape_symbols = sum(length_counts), 0

@@ -9,9 +9,9 @@ import numpy as np
 from bs_encoder.candidate import CodecCandidate
 from shared.arrays import Flags, Floats, Integers
 
-# The ladder is climbed a few rungs at a time, since longer lengths take more work to forecast. For
-# a few maps the calls cost more than the work, so they start with a long stride.
-STRIDE, FIRST_STRIDE_FOR_FEW, FEW_MAPS = 3, 18, 4
+# The ladder is climbed some rungs at a time, since longer lengths take more work to forecast. For a few maps the
+# calls cost more than the work, so their strides are longer.
+STRIDES, STRIDES_FOR_FEW, FEW_MAPS = (3, 3), (21, 6), 4  # the first, and each later one
 LEAST_CORRECTION = 1.06  # of the forecast loss after each failed check, so that a map needs few
 EQUAL_GAIN = 0.002  # within 0.01 dB, the shorter length is as good
 
@@ -71,19 +71,24 @@ class RateControl:
 
     def _forecast(self, rows: Integers) -> None:
         """First only what could meet the target, until something does; then, for maps that nothing does, the rest."""
-        first = FIRST_STRIDE_FOR_FEW if len(self._indices) <= FEW_MAPS else STRIDE
-        strides = itertools.pairwise([0, *range(first, len(self._lengths), STRIDE), len(self._lengths)])
+        first, later = STRIDES_FOR_FEW if len(self._indices) <= FEW_MAPS else STRIDES
+        strides = itertools.pairwise([0, *range(first, len(self._lengths), later), len(self._lengths)])
         for floor, (start, stop) in itertools.product((self._target_gain, 0), strides):
-            lengths = self._lengths[start:stop]
-            for codec, candidate in enumerate(self._candidates):
-                new = rows[np.isnan(self._forecasts[rows, start, codec])]
-                if floor and new.size:
-                    new = new[candidate.batch.gain_limits(self._indices[new], lengths).max(axis=1) >= floor]
-                if new.size:
-                    self._forecasts[new, start:stop, codec] = candidate.expected_gains(self._indices[new], lengths)
+            for codec in range(len(self._candidates)):
+                self._forecast_stride(rows, codec, start, stop, floor)
             rows = rows[self._expected(rows)[:, start:stop].max(axis=(1, 2)) < self._target_gain]
             if not rows.size:
                 return
+
+    def _forecast_stride(self, rows: Integers, codec: int, start: int, stop: int, floor: float) -> None:
+        """From the first rung at which any of the maps lacks a forecast, and could have a gain of `floor`."""
+        candidate, wanted = self._candidates[codec], np.isnan(self._forecasts[rows, start:stop, codec])
+        if floor:
+            wanted &= candidate.batch.gain_limits(self._indices[rows], self._lengths[start:stop]) >= floor
+        if wanted.any():
+            rows, start = rows[wanted.any(axis=1)], start + int(wanted.any(axis=0).argmax())
+            gains = candidate.expected_gains(self._indices[rows], self._lengths[start:stop])
+            self._forecasts[rows, start:stop, codec] = gains
 
     def _pick(self, gains: Floats) -> tuple[Integers, Integers]:
         by_length = gains.max(axis=2)

@@ -24,6 +24,7 @@ class OnnxGraph:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # it never shrinks
+        options.enable_mem_reuse = False  # its bookkeeping is a tenth of a small graph's time
         options.log_severity_level = 4
         try:
             self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -48,7 +49,7 @@ class BoundGraph:
         self._tables = {name: tables[name] for name in graph.inputs if name in tables}  # the binding keeps none alive
         for name, table in self._tables.items():
             self._binding.bind_cpu_input(name, table)
-        self._per_frame = graph.inputs.keys() - tables.keys()
+        self._per_frame = [name for name in graph.inputs if name not in self._tables]
         self._first_state = np.zeros(graph.inputs.get("state", 0), np.float32)
         shapes = {"phasors": (2, surface.elements), "phases_rad": (1, surface.elements)}
         self._outputs = {name: np.empty(shapes.get(name, shape), np.float32) for name, shape in graph.outputs.items()}
@@ -58,9 +59,9 @@ class BoundGraph:
     def run(self, frame_inputs: GraphInputs, state: Floats | None = None) -> GraphInputs:
         """The graph's own outputs, which the next run overwrites."""
         inputs = frame_inputs | {"state": self._first_state if state is None else state}
-        if unknown := self._per_frame - inputs.keys():
-            raise InputError(f"a decoder needs inputs that this release lacks: {', '.join(unknown)}")
         for name in self._per_frame:
+            if name not in inputs:
+                raise InputError(f"a decoder needs an input that this release lacks: {name}")
             self._binding.bind_cpu_input(name, inputs[name])
         try:
             self._session.run_with_iobinding(self._binding)

@@ -19,14 +19,15 @@ from shared.surface import Surface
 
 SPARE_MIB = 3.0  # beside any estimate, for the servers
 MAX_SIZES_A_GRAPH = 128  # then it is loaded afresh, which frees what it kept for each
-TABLE_CACHE_BYTES = 4 * MIB
+# Of tables, and of streams that are kept ready to run: under a memory budget, and with none.
+BUDGETED_CACHE, FREE_CACHE = (4 * MIB, 1), (128 * MIB, 64)
 
 Stream = tuple[str, StreamSettings]  # with a codec's id
 
 
 def _size_bytes(tables: GraphInputs) -> int:
     distinct = {id(table): table.nbytes for table in tables.values()}  # a table may have two names
-    return min(sum(distinct.values()) + 1000, TABLE_CACHE_BYTES)
+    return min(sum(distinct.values()) + 1000, BUDGETED_CACHE[0])
 
 
 class Runtime:
@@ -36,8 +37,9 @@ class Runtime:
         """With None, the budget is the usual one until `allow_more` is called."""
         self.budget_mib, self._may_grow = budget_mib or USUAL_MEMORY_MIB, budget_mib is None
         self._graphs: dict[tuple[str, str], OnnxGraph] = {}  # by bundle and file; the one used last comes last
-        self._tables: LRUCache[Stream, GraphInputs] = LRUCache(TABLE_CACHE_BYTES, _size_bytes)
-        self._bound: dict[Stream, BoundGraph] = {}  # the one used last
+        table_bytes, streams = FREE_CACHE if budget_mib == math.inf else BUDGETED_CACHE
+        self._tables: LRUCache[Stream, GraphInputs] = LRUCache(table_bytes, _size_bytes)
+        self._bound: LRUCache[Stream, BoundGraph] = LRUCache(streams)
         self._lock = threading.RLock()
 
     def allow_more(self, budget_mib: float = LARGE_MEMORY_MIB) -> None:
@@ -47,7 +49,8 @@ class Runtime:
     def decode(self, codec: BundledCodec, frame: Frame, state: Any) -> Decoded:
         with self._lock:
             if (bound := self._bound.get(stream := (codec.id, frame.settings))) is None:
-                self._bound.clear()
+                if len(self._bound) == self._bound.maxsize:  # before the next takes any memory
+                    self._bound.popitem()
                 bound = self._bound[stream] = self._bind(codec, frame.settings)
             return bound.decode(codec.frame_inputs(frame), state)
 

@@ -40,8 +40,12 @@ class SoftPrompt(nn.Module):
 
     def forward(self, data: Tensor, prompts: Tensor) -> Tensor:
         """Tokens [N, T, d] and prompts [N, F] -> [N, P + T, d]."""
-        soft = self.project(self.describe(prompts)).unflatten(1, (self.tokens, -1))
-        return torch.cat([soft, data], dim=1)
+        return torch.cat([self.tokens_for(prompts), data], dim=1)
+
+    def tokens_for(self, prompts: Tensor) -> Tensor:
+        """[N, F] -> [N, P, d]."""
+        soft: Tensor = self.project(self.describe(prompts)).unflatten(1, (self.tokens, -1))
+        return soft
 
 
 class Vit(nn.TransformerEncoder):

@@ -106,7 +106,7 @@ class Model(nn.Module, ABC):
         fits = (getattr(model.scope, name) in (None, getattr(claimed, name)) for name in ("shape", "bits", "symbols"))
         if claimed.max_rate > model.scope.max_rate or not all(fits):
             raise InputError(f"the scope in {bundle.folder}'s manifest is more than its model can carry")
-        return model.encoder.eval()
+        return model.encoder.eval().requires_grad_(False)
 
     @classmethod
     def variant(cls, request: ModelRequest) -> Mapping[str, Any]:

@@ -30,7 +30,7 @@ def gains(requested: Requested, applied: States, surface: Surface, common_phase:
     """Each map's power gain relative to the requested map: [N, H, W] twice -> [N] in [0, 1]."""
     total = surface.agreements(requested, applied).sum(axis=(1, 2))
     got = np.abs(total) if common_phase == CommonPhase.FREE else total.real
-    best = surface.agreements(requested, surface.states_of(requested)).sum(axis=(1, 2)).real
+    best = surface.best_agreement(requested)
     # Where all of a board's states lie opposite the phases asked for, even the best sum is not above zero.
     ratio: Floats = np.where(got >= best, 1, np.maximum(got, 0) / np.maximum(best, SMALLEST_RATIO))
     return ratio**2

@@ -6,7 +6,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -117,7 +117,14 @@ class Surface:
 
     def agreements(self, requested: Requested, applied: States) -> Complexes:
         """Each element's a conj(t), as docs/definitions.md has it, for maps [..., H, W]."""
-        return _agreements(self.bits).take(requested * np.uint16(self.levels) + applied)
+        return self.responses.take((applied - requested) & (self.levels - 1))
+
+    def best_agreement(self, requested: Requested) -> Floats | float:
+        """[N]: the most that the real parts of each map's `agreements` can sum to."""
+        if not self.board:
+            return self.elements
+        best: Floats = self.agreements(requested, self.states_of(requested)).sum(axis=(1, 2)).real
+        return best
 
     def states_of(self, requested: Requested) -> States:
         """The best states for maps [..., H, W]."""
@@ -146,11 +153,11 @@ class Surface:
     def nearest_states(self, phases_rad: Floats) -> States:
         """The states nearest on the circle to `phases_rad` (any shape, any range)."""
         steps = np.rint(phases_rad / self.step_rad)
-        if not np.abs(steps).max(initial=0) < 2**15:  # a float's remainder is slow, and seldom needed
+        if not np.vdot(steps, steps) < 2.0**60:  # a float's remainder is slow, and seldom needed
             if not np.isfinite(steps).all():
                 raise InputError("a phase is NaN or infinite")
             steps %= self.levels
-        states: States = steps.astype(np.int16).astype(np.uint8) & np.uint8(self.levels - 1)
+        states: States = steps.astype(np.int32).astype(np.uint8) & np.uint8(self.levels - 1)
         return states
 
     def coarse_digits(self, states: States, kept_bits: int) -> Integers:
@@ -172,13 +179,6 @@ class Surface:
                 f"but the maps hold {values.min():g} to {values.max():g}"
             )
         return values.astype(np.uint8, copy=False)
-
-
-@cache
-def _agreements(bits: int) -> Complexes:
-    """[levels, levels]: a conj(r), for a requested response r and an applied one a."""
-    responses = Surface(2, 2, bits).responses
-    return np.outer(responses.conj(), responses)
 
 
 def parse_shape(text: str) -> tuple[int, int]:

@@ -32,7 +32,7 @@ class Table:
 def test_only_lengths_that_could_be_chosen_are_forecast():
     table = Table([np.linspace(0, 1, 21)] * 8)
     assert RateControl([table], np.arange(8), range(10, 220, 10), 3.2).choose().length.tolist() == [110] * 8
-    assert (table.asked, table.checked) == ({100, 110, 120}, [(110, False)])
+    assert (table.asked, table.checked) == ({110, 120}, [(110, False)])
 
 
 def test_a_forecast_that_fails_its_check_is_not_sent():

@@ -1,13 +1,14 @@
 """Choosing which of its candidates a map is sent as, from the encoder's forecasts."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from psi_codecs.base import EncodedBatch
-from psi_codecs.beam.candidates import CURVED_BEAMS, Candidates
-from shared.arrays import Floats, Integers, States
+from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS, Candidates, usable
+from shared.arrays import Flags, Floats, Integers, States
 from shared.link.channel import Draw, random_draw
 from shared.link.feedback import Feedback, max_failure_risk
 from shared.link.frames import StreamSettings
@@ -26,30 +27,47 @@ SCREENING_SLACK = 0.02  # of gain
 Decode = Callable[[Floats, Floats, StreamSettings], States]
 
 
+class _Rules(NamedTuple):
+    """What R lengths allow on one stream."""
+
+    usable: Flags  # [R, candidates]
+    seen: Flags  # [R, candidates, 1]: those that the encoder is shown
+    max_risks: Floats | None  # [R, 1, 1], under a loss target
+
+
+@lru_cache(maxsize=256)
+def _rules(encoder: "BeamEncoder", settings: StreamSettings, lengths: tuple[int, ...]) -> _Rules:
+    tiers, target_db = [encoder.config.tier_at(length) for length in lengths], settings.max_loss_db
+    seen = np.ones((len(lengths), CANDIDATES, 1), bool)
+    seen[[not tier.finds_curvature for tier in tiers], :CURVED_BEAMS] = False
+    max_risks = None
+    if target_db is not None:
+        feedbacks = (settings.feedback if length >= TELLING_SYMBOLS else Feedback.NONE for length in lengths)
+        max_risks = np.array([max_failure_risk(target_db, feedback) for feedback in feedbacks])[:, None, None]
+    return _Rules(np.array([usable(tier) for tier in tiers]), seen, max_risks)
+
+
 class BeamBatch(EncodedBatch):
     decode: Decode | None = None  # the bundle's decoder, to screen candidates with
 
     def __init__(self, encoder: "BeamEncoder", states: States, settings: StreamSettings) -> None:
         self.candidates = Candidates(states, settings.surface)
         self._encoder, self._states, self._settings = encoder, states, settings
-        self._forecasts: dict[int, Floats] = {}  # by length: [N, candidates], NaN where there is none yet
+        self._forecasts: list[dict[int, Floats]] = [{} for _ in states]  # for each map, by length: [candidates]
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        clean, config = self._clean_gains(indices, lengths), self._encoder.config
-        tokens = int(np.flatnonzero(clean.any(axis=(0, 1)))[-1]) + 1
-        features = self.candidates.features[indices, None, :tokens].repeat(len(lengths), axis=1)
+        clean, rules = self._clean_gains(indices, lengths), _rules(self._encoder, self._settings, tuple(lengths))
+        tokens = int(clean.nonzero()[2].max()) + 1
         # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
-        features[:, [not config.tier_at(length).finds_curvature for length in lengths], :CURVED_BEAMS] = 0
-        outputs = self._encoder.forecast(features, [self._settings.at(length) for length in lengths])
-        shares, target_db = outputs[..., 0], self._settings.max_loss_db
-        if target_db is not None:
-            feedbacks = (self._settings.feedback if x >= TELLING_SYMBOLS else Feedback.NONE for x in lengths)
-            limits = np.array([max_failure_risk(target_db, feedback) for feedback in feedbacks])
-            unsafe = (outputs[..., 1:] > limits[:, None, None]).any(axis=3)
+        features = self.candidates.features[indices, None, :tokens] * rules.seen[:, :tokens]
+        outputs = self._encoder.forecast(features, self._settings, tuple(lengths))
+        shares = outputs[..., 0]
+        if rules.max_risks is not None:
+            unsafe = (outputs[..., 1:] > rules.max_risks).any(axis=3)
             shares = np.where(unsafe, UNSAFE_DISCOUNT * shares, np.minimum(shares + HOPE, 1))
         clean[..., :tokens] *= shares
-        for length, forecasts in zip(lengths, clean.swapaxes(0, 1), strict=True):
-            self._forecasts.setdefault(length, np.full_like(self.candidates.gains, np.nan))[indices] = forecasts
+        for index, by_length in zip(indices.tolist(), clean, strict=True):
+            self._forecasts[index].update(zip(lengths, by_length, strict=True))
         gains: Floats = clean.max(axis=2)
         return gains
 
@@ -58,9 +76,9 @@ class BeamBatch(EncodedBatch):
         return limits
 
     def latents(self, indices: Integers, symbols: int) -> Floats:
-        if symbols not in self._forecasts or np.isnan(self._forecasts[symbols][indices]).any():
+        if any(symbols not in self._forecasts[index] for index in indices.tolist()):
             self.expected_gains(indices, [symbols])
-        chosen = self._forecasts[symbols][indices].argmax(axis=1)
+        chosen = np.array([self._forecasts[index][symbols].argmax() for index in indices.tolist()])
         latents = self.latents_of(indices, chosen, symbols)
         # Under a loss target, rate control checks the choice. One flat beam is never hard to find.
         if self.decode and symbols >= SCREENED_SYMBOLS and self._settings.max_loss_db is None:
@@ -85,7 +103,9 @@ class BeamBatch(EncodedBatch):
     def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The gain [n, R, candidates] on a perfect link; 0 for a candidate that a length cannot carry."""
         self.prepare(indices, max(lengths))
-        return np.where([self._encoder.usable(length) for length in lengths], self.candidates.gains[indices, None], 0)
+        rules = _rules(self._encoder, self._settings, tuple(lengths))
+        clean: Floats = self.candidates.gains[indices, None] * rules.usable
+        return clean
 
     def _screened(self, index: Integers, latent: Floats, settings: StreamSettings, draw: Draw[Floats]) -> Floats:
         """Analysis by synthesis, for one map [1]: `latent`, unless it decodes clearly worse than it is forecast to.
@@ -99,7 +119,7 @@ class BeamBatch(EncodedBatch):
             applied = self.decode(draw.receive(symbols)[draws], draw.reliability[draws], settings.for_irs())
             return settings.gains(self._states[index], applied)
 
-        forecasts = self._forecasts[settings.symbols][index[0]]
+        forecasts = self._forecasts[index[0]][settings.symbols]
         first, *others = np.argsort(-forecasts, kind="stable")[: np.count_nonzero(forecasts)]
         gains = np.empty(0)
         for number in range(SCREENING_DRAWS):

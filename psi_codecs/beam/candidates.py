@@ -7,7 +7,7 @@ import numpy as np
 
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.beams import Beams, phasors
-from psi_codecs.beam.config import MAX_BEAMS
+from psi_codecs.beam.config import MAX_BEAMS, Tier
 from psi_codecs.beam.features import FEATURES, features_of
 from psi_codecs.beam.fields import field_of
 from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Fit
@@ -20,6 +20,12 @@ CURVED_BEAMS = 3  # the curved candidates come first, then the flat ones
 CANDIDATES = CURVED_BEAMS + MAX_BEAMS
 MIN_CURVATURE_RAD = 0.2
 EXACT_AGREEMENT = 0.9995
+
+
+def usable(tier: Tier) -> list[bool]:
+    """Which candidates the decoder of a tier looks for. It finds a curvature in place of the second beam."""
+    curved = [tier.finds_curvature and beams < tier.beams for beams in range(1, CURVED_BEAMS + 1)]
+    return curved + [beams <= tier.beams for beams in range(1, MAX_BEAMS + 1)]
 
 
 class Candidates:

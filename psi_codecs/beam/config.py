@@ -1,5 +1,7 @@
 """The beam codec's settings, as a bundle's manifest stores them."""
 
+import bisect
+from operator import attrgetter
 from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -52,7 +54,7 @@ class BeamConfig(BaseModel, frozen=True):
         return self
 
     def tier_index(self, symbols: int) -> int:
-        return sum(tier.min_symbols <= symbols for tier in self.tiers) - 1
+        return bisect.bisect_right(self.tiers, symbols, key=attrgetter("min_symbols")) - 1
 
     def tier_at(self, symbols: int) -> Tier:
         return self.tiers[self.tier_index(symbols)]

@@ -6,13 +6,15 @@ arrive if the map were sent as that fit, and the risk that the decoder would fai
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from psi_codecs.beam.batch import BeamBatch
-from psi_codecs.beam.candidates import CANDIDATES, CURVED_BEAMS
+from psi_codecs.beam.candidates import CANDIDATES
 from psi_codecs.beam.config import BeamConfig
 from psi_codecs.beam.features import FEATURES
 from psi_codecs.beam.sampling import MAX_SAMPLES
@@ -27,6 +29,16 @@ PROMPT_WIDTH = 64
 NOISELESS_SNR_DB = 40.0  # more changes nothing
 
 
+class Conditioning(NamedTuple):
+    """What R prompts make of the network, whatever the map. Each is [R, 1, E] or, with the positions, [R, T, E]."""
+
+    first_scale: Tensor
+    first_shift: Tensor
+    second_scale: Tensor
+    second_shift: Tensor
+    soft: Tensor
+
+
 class BeamEncoder(Encoder):
     def __init__(self, config: BeamConfig) -> None:
         super().__init__()
@@ -39,19 +51,24 @@ class BeamEncoder(Encoder):
         self.vit = Vit(width, config.encoder_depth, heads=2, expansion=2)
         self.head = nn.Linear(width, 1 + config.forecasts_failure)
 
-    def forward(self, features: Tensor, prompts: Tensor) -> Tensor:
-        """Candidates [n, T, FEATURES] and prompts [n, F] -> logits [n, T, 2].
+    def conditioning(self, prompts: Tensor) -> Conditioning:
+        """Of prompts [R, F]."""
+        (first_scale, first_shift), (scale, shift) = self.film(prompts)
+        first = first_scale[:, None], first_shift[:, None] + self.position
+        return Conditioning(*first, scale[:, None], shift[:, None], self.soft.tokens_for(prompts))
+
+    def forward(self, features: Tensor, given: Conditioning) -> Tensor:
+        """Candidates [..., R, T, FEATURES] under R prompts -> logits [..., R, T, 2].
 
         They are those of the gain's share that arrives, and of the risk that the frame fails.
         Attention is causal, so a forecast does not depend on how many more beams were fitted.
         """
-        first, second = ((scale[:, None], shift[:, None]) for scale, shift in self.film(prompts))
-        hidden = functional.gelu(
-            self.embeddings[0](features) * first[0] + first[1] + self.position[: features.shape[1]]
-        )
-        tokens = self.soft(self.embeddings[1](hidden) * second[0] + second[1], prompts)
-        logits: Tensor = 2 * self.head(self.vit(tokens, causal=True)[:, self.soft.tokens :])
-        return logits
+        (first, second), tokens = self.embeddings, features.shape[-2]
+        hidden = functional.gelu(torch.addcmul(given.first_shift[:, :tokens], first(features), given.first_scale))
+        hidden = torch.addcmul(given.second_shift, second(hidden), given.second_scale)
+        hidden = torch.cat([given.soft.expand(*features.shape[:-2], 1, -1), hidden], dim=-2)
+        logits: Tensor = 2 * self.head(self.vit(hidden.flatten(0, -3), causal=True))
+        return logits.view(*hidden.shape[:-1], -1)[..., 1:, :]
 
     def describe(self, prompts: Sequence[StreamSettings]) -> Tensor:
         """[len(prompts), PROMPT_SIZE]: the link and the length, with the surface's size and depth."""
@@ -83,19 +100,21 @@ class BeamEncoder(Encoder):
             link.receiver == Receiver.BLIND,
         ]
 
-    def usable(self, symbols: int) -> list[bool]:
-        """Which candidates the decoder looks for in a frame of this length."""
-        tier = self.config.tier_at(symbols)
-        # The curvature is found in place of the second beam.
-        curved = [tier.finds_curvature and beams < tier.beams for beams in range(1, CURVED_BEAMS + 1)]
-        return curved + [beams <= tier.beams for beams in range(1, CANDIDATES - CURVED_BEAMS + 1)]
-
     @torch.inference_mode()
-    def forecast(self, features: Floats, prompts: Sequence[StreamSettings]) -> Floats:
-        """Candidates [n, R, T, FEATURES] and R prompts -> the shares [n, R, T] and any risks, along a last axis."""
-        logits = self(torch.from_numpy(features).flatten(0, 1), self.describe(prompts).repeat(len(features), 1))
-        forecasts: Floats = logits.sigmoid().numpy().reshape(*features.shape[:3], -1)
+    def forecast(self, features: Floats, settings: StreamSettings, lengths: tuple[int, ...]) -> Floats:
+        """Candidates [n, R, T, FEATURES] at R lengths -> the shares [n, R, T] and any risks, along a last axis."""
+        forecasts: Floats = self(torch.from_numpy(features), self._prompted(settings, lengths)).sigmoid().numpy()
         return forecasts
+
+    def _conditioning_at(self, settings: StreamSettings, lengths: tuple[int, ...]) -> Conditioning:
+        return self.conditioning(self.describe([settings.at(length) for length in lengths]))
+
+    def _prompted(self, settings: StreamSettings, lengths: tuple[int, ...]) -> Conditioning:
+        """Weights without gradients are final, so what a stream's prompts make of them is kept."""
+        return (BeamEncoder._conditioning_at if self.position.requires_grad else _kept)(self, settings, lengths)
 
     def read(self, states: States, settings: StreamSettings) -> BeamBatch:
         return BeamBatch(self, states, settings)
+
+
+_kept = lru_cache(maxsize=256)(BeamEncoder._conditioning_at)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from psi_codecs.beam.aperture import aperture_of
 from psi_codecs.beam.batch import UNSAFE_DISCOUNT, BeamBatch
+from psi_codecs.beam.candidates import usable
 from psi_codecs.beam.codec import BeamCodec
 from psi_codecs.beam.config import FAILURE_SHARE, BeamConfig
 from psi_codecs.beam.decoder import BeamDecoder, Gates, decode_batch
@@ -124,8 +125,9 @@ class BeamModel(LearnedModel):
         candidates, tensor = batch.candidates, self.encoder.position.new_tensor
         tokens = batch.prepare(np.arange(len(candidates.gains)), symbols)
         prompts = [StreamSettings(candidates.surface, symbols, _random_link(rng)) for _ in candidates.gains]
-        clean = (candidates.gains * self.encoder.usable(symbols))[:, :tokens]
-        logits = self.encoder(tensor(candidates.features[:, :tokens]), self.encoder.describe(prompts))
+        clean = (candidates.gains * usable(self.config.tier_at(symbols)))[:, :tokens]
+        given = self.encoder.conditioning(self.encoder.describe(prompts))
+        logits = self.encoder(tensor(candidates.features[:, :tokens]), given)
         share, risk = logits.sigmoid().unbind(dim=2)
         return prompts, clean, tensor(clean) * share, risk
 

@@ -69,10 +69,10 @@ class _PackedBatch(EncodedBatch):
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         gains = [_expected_gain(self.encoder, self.settings.at(length)) for length in lengths]
-        return np.tile(gains, (len(indices), 1))
+        return np.array([gains]).repeat(len(indices), axis=0)
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
         surface, capacity_nats = self.settings.surface, math.log1p(1 / self.settings.link.noise_power) / 2
-        nats = capacity_nats * np.array(lengths) / surface.elements
-        return np.tile(nats * (2 if surface.bits == 1 else 1), (len(indices), 1))
+        gain_a_symbol = capacity_nats / surface.elements * (2 if surface.bits == 1 else 1)
+        return (gain_a_symbol * np.array([lengths])).repeat(len(indices), axis=0)

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
-
 from psi_codecs.base import Codec, Decoded, EncodedBatch
 from psi_codecs.patterns.kinds import PATTERNS, Pattern
 from shared.arrays import Floats, Integers, States
@@ -57,26 +55,21 @@ class _PatternBatch(EncodedBatch):
     """A map's gain is that of its pattern, times that of the link for each term."""
 
     def __init__(self, codec: PatternCodec, states: States, settings: StreamSettings) -> None:
-        self._codec, self._states, self._settings = codec, states, settings
-        self._longest = codec.lengths(settings.surface)[-1]
+        self._codec, self._settings = codec, settings
         self._lines = codec.pattern.reduce(states, settings.surface)
-        self._packed = codec.packed.read(self._lines[:, None], of_line(codec.pattern, settings))
+        self._clean_gains = settings.gains(states, codec.pattern.expand(self._lines, settings.surface))
 
     def latents(self, indices: Integers, symbols: int) -> Floats:
         return self._packed.latents(indices, symbols)
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        return self._with_link(indices, self._packed.expected_gains(indices, self._within_reach(lengths)))
+        longest = self._codec.lengths(self._settings.surface)[-1]
+        link_gains = self._packed.expected_gains(indices, [min(max(each, 1), longest) for each in lengths])
+        return self._clean_gains[indices, None] * link_gains**self._codec.pattern.terms
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        return self._with_link(indices, np.minimum(self._packed.gain_limits(indices, self._within_reach(lengths)), 1))
+        return self._clean_gains[indices, None].repeat(len(lengths), axis=1)
 
     @cached_property
-    def _clean_gains(self) -> Floats:
-        return self._settings.gains(self._states, self._codec.pattern.expand(self._lines, self._settings.surface))
-
-    def _within_reach(self, lengths: Sequence[int]) -> list[int]:
-        return [min(max(each, 1), self._longest) for each in lengths]
-
-    def _with_link(self, indices: Integers, link_gains: Floats) -> Floats:
-        return self._clean_gains[indices, None] * link_gains**self._codec.pattern.terms
+    def _packed(self) -> EncodedBatch:
+        return self._codec.packed.read(self._lines[:, None], of_line(self._codec.pattern, self._settings))

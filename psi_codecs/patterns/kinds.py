@@ -50,7 +50,7 @@ class Product(Pattern):
         return sum(shape)
 
     def _fit(self, phasors: Complexes, surface: Surface) -> States:
-        conjugates = surface.responses.conj().astype(np.complex64)
+        conjugates = surface.single_responses.conj()
         fullest_row = 0 if surface.live is None else surface.live.sum(axis=1).argmax()
         of_cols = phasors[:, fullest_row].conj()
         for _ in range(PRODUCT_PASSES):
@@ -79,7 +79,10 @@ class Blocks(Pattern):
         return rows * cols if (rows * high, cols * wide) == shape else 0
 
     def _fit(self, phasors: Complexes, surface: Surface) -> States:
-        sums = phasors.reshape(-1, *self._split(surface.shape)).sum(axis=2).sum(axis=3)
+        _, high, cols, wide = self._split(surface.shape)
+        # As products, since NumPy is slow to sum along short axes.
+        sums = np.ones(high, np.float32) @ phasors.view(np.float32).reshape(-1, high, 2 * cols * wide)
+        sums = sums.view(np.complex64).reshape(-1, wide) @ np.ones(wide, np.complex64)
         return surface.nearest_states(np.angle(sums)).reshape(len(phasors), -1)
 
     def _split(self, shape: tuple[int, int]) -> tuple[int, int, int, int]:

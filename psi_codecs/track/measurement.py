@@ -120,7 +120,7 @@ def _measured(
         system = information @ among_values
         for row in range(count):
             system[row, row] += 1
-        solver = np.linalg.inv(system)
+        solver = np.linalg.inv(system).copy()
         shift = (solver @ pull) @ of_values
         mean = _shifted(prior, shift)
     learnt, posterior = of_values.T @ (solver @ information @ of_values), np.empty((size, size), np.float32)

@@ -117,15 +117,27 @@ def _normals_shape(frames: int, symbols: int) -> tuple[int, int, int]:
 
 
 def _draw(links: Sequence[LinkModel], normals: Floats, symbols: int) -> Draw[Floats]:
-    noise_power, los, block, blind = np.array(
-        [(x.noise_power, x.los_power_fraction, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND) for x in links]
-    ).T[..., None]
-    scatter = np.where(block[..., None], normals[:, :1, :2], normals[..., :2])
-    spread = np.sqrt((1 - los) / 2)
+    noise_power, steady, spread, block, blind = (_one_link if len(links) == 1 else _many_links)(tuple(links))
+    scatter = spread * np.where(block, normals[:, :1, :2], normals[..., :2])
     # The noise is circular, so undoing the fading's phase changes nothing: only |h| matters.
-    fading = np.hypot(np.sqrt(los) + spread * scatter[..., 0], spread * scatter[..., 1])
-    fading = fading.repeat(2, axis=1)[:, :symbols]
-    noise = np.sqrt(noise_power) * normals[..., 2:].reshape(len(normals), -1)[:, :symbols]
+    fading = np.hypot(steady + scatter[..., :1], scatter[..., 1:])
     equaliser, reliability = mmse_equaliser(np.where(blind, 1, fading), noise_power)
     equaliser = np.where(blind, 1, equaliser)
-    return Draw(*(part.astype(np.float32) for part in (equaliser * fading, equaliser * noise, reliability)))
+    parts = np.empty((3, *normals.shape[:2], 2), np.float32)  # both symbols of an I/Q sample share its fading
+    parts[0], parts[1], parts[2] = (
+        equaliser * fading,
+        equaliser * (np.sqrt(noise_power) * normals[..., 2:]),
+        reliability,
+    )
+    return Draw(*np.ascontiguousarray(parts.reshape(3, len(normals), -1)[..., :symbols]))
+
+
+def _many_links(links: Sequence[LinkModel]) -> tuple[Floats, ...]:
+    """Each [N, 1, 1]: the noise power, the fading's mean, the spread of its parts, and whether block and blind."""
+    noise_power, los, block, blind = np.array(
+        [(x.noise_power, x.los_power_fraction, x.fading == Fading.BLOCK, x.receiver == Receiver.BLIND) for x in links]
+    ).T[..., None, None]
+    return noise_power, np.sqrt(los), np.sqrt((1 - los) / 2), block > 0, blind > 0
+
+
+_one_link = lru_cache(maxsize=16)(_many_links)

@@ -1,6 +1,6 @@
 """What crosses the link: a stream's settings, its frames, and the IRS's answers."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -42,7 +42,9 @@ class StreamSettings:
         return abs(decibels(self.gains(requested[None], applied[None]).item()))
 
     def at(self, symbols: int) -> "StreamSettings":
-        return replace(self, symbols=symbols)
+        """The same at another length. It is written out since `dataclasses.replace` takes four times as long."""
+        rest = self.link, self.objective, self.max_loss_db, self.feedback, self.setting, self.common_phase
+        return StreamSettings(self.surface, symbols, *rest)
 
     def for_irs(self) -> "StreamSettings":
         """An IRS is not told the prompt. Of the link, it gets the SNR that the sender laid the frames out for."""

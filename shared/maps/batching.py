@@ -35,9 +35,11 @@ def batches(stack: NDArray[Value]) -> Iterator[NDArray[Value]]:
 def join(parts: Iterable[NDArray[Value]]) -> NDArray[Value]:
     """One or more batches [n, ...] of one type as a stack [N, ...]. A long one is mapped from a temporary file."""
     rest = iter(parts)
-    first = next(rest)
+    first, second = next(rest), next(rest, None)
+    if second is None:
+        return np.array(first, order="C")
     with tempfile.SpooledTemporaryFile(RESIDENT_BYTES) as file:
-        for part in itertools.chain([first], rest):
+        for part in itertools.chain([first, second], rest):
             try:
                 file.write(part.tobytes())
                 file.flush()
