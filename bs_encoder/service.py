@@ -12,6 +12,7 @@ from bs_encoder.monitor import Monitor
 from bs_encoder.radio_port import RadioPort
 from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Scheduler
 from psi_codecs.bundled import BundledCodec
+from psi_codecs.cpu import load_kernels
 from psi_codecs.registry import Codecs
 from shared.boards.board import Board
 from shared.serving.addresses import NO_IRS
@@ -54,8 +55,8 @@ def serve(
     with ExitStack() as stack:
         for connection in connections.values():
             stack.enter_context(closing(connection.start()))
+        load_kernels()
         for codec in codecs.by_id.values():
-            codec.encoder_session()  # which imports, and if need be compiles, what it needs
             if isinstance(codec, BundledCodec):
                 _ = codec.encoder  # loaded now, and not for the first map; so are the decoders that check choices
                 if codec.auto_objectives or codec.tracks:

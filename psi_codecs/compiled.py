@@ -7,7 +7,8 @@ that a kernel of another file calls, delete the `__pycache__` folders.
 
 import math
 from collections.abc import Callable
-from typing import Annotated, TypeVar, cast, get_type_hints
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
@@ -26,16 +27,19 @@ def _array(dtype: type, axes: int) -> object:
     return numba.types.Array(numba.from_dtype(dtype), axes, "C", readonly=True)
 
 
-# A kernel's arguments: contiguous arrays with so many axes, in single precision.
-Floats1, Floats2 = Annotated[Floats, _array(np.float32, 1)], Annotated[Floats, _array(np.float32, 2)]
+# A kernel's arguments: contiguous arrays with so many axes, of 32-bit numbers.
+Floats1 = Annotated[Floats, _array(np.float32, 1)]
+Floats2 = Annotated[Floats, _array(np.float32, 2)]
 Floats3 = Annotated[Floats, _array(np.float32, 3)]
 Complexes1 = Annotated[Complexes, _array(np.complex64, 1)]
 Complexes2 = Annotated[Complexes, _array(np.complex64, 2)]
 Complexes4 = Annotated[Complexes, _array(np.complex64, 4)]
-Integers1 = Annotated[Integers, _array(np.int64, 1)]
+Integers1 = Annotated[Integers, _array(np.int32, 1)]
+Integers2 = Annotated[Integers, _array(np.int32, 2)]
 
 # Sums may be reordered, which lets a loop work on many elements at once.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # they take time to compile
 _SCALARS = {bool: numba.boolean, int: numba.int64, float: numba.float64}
 
 
@@ -43,12 +47,17 @@ def kernel(function: Function) -> Function:
     """For a function that Python calls."""
     hints = get_type_hints(function, include_extras=True)
     types = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return")
-    return cast(Function, numba.njit([types], cache=True, nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written to, so it is compiled at every start
+        compiled.enable_caching()
+    compiled.compile(types)
+    compiled.disable_compile()
+    return cast(Function, compiled)
 
 
 def kernel_part(function: Function) -> Function:
     """For a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_NO_WRAPPERS, **_OPTIONS)(function))
 
 
 # The C library's functions take one number at a time. These polynomials are right to 1e-5, and take sixteen.

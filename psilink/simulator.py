@@ -12,6 +12,7 @@ from irs_decoder.controller import Controller
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.local import LocalIrs
 from irs_decoder.runtime import Runtime
+from psi_codecs.cpu import load_kernels
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
 from psilink.sender import Sender, in_requests
@@ -43,6 +44,7 @@ class Simulator(Sender):
         self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver, board=as_board(board)))
         self._memory = SurfaceMemory()
         self.port: IrsPort | None = None  # in place of the simulated link to `irs`
+        load_kernels()
         for codec in self.codecs.own:  # so that a damaged model is refused now
             codec.warm_up()
 

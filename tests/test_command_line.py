@@ -93,6 +93,9 @@ def test_bench_times_psilink_beside_its_baselines(psilink, ports):
     stages = {"decoder", "irs_round_trip", "whole_path", "decoder_paper_onnx", "decoder_paper_torch", "echo_stream"}
     assert stages <= report["timings"].keys()
     assert all(0 < each["p50_us"] <= each["p99_us"] <= each["max_us"] for each in report["timings"].values())
+    assert {"tracking_step", "tracked_path"} <= report["timings"].keys()
+    assert report["ratio_ranges"].keys() == report["ratios"].keys()
+    assert all(0 < low <= high for low, high in report["ratio_ranges"].values())
     assert report["irs"]["peak_memory_mib"] > 10
     assert sum(report["open_loop"]["outcomes"].values()) == 50
     assert imread("load.png").std() > 0.05
@@ -103,9 +106,10 @@ def test_an_irs_loads_no_library_that_only_other_commands_need():
     lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     loaded = {line.split()[-1] for line in lines}
     assert "onnxruntime" in loaded
-    assert not loaded & {"torch", "typer", "pydantic", "scipy"}
+    assert not loaded & {"torch", "typer", "pydantic", "scipy", "numba"}
 
 
-def test_the_client_and_the_irs_load_no_torch():
-    code = "import sys, psilink.client, psilink.cli.commands, irs_decoder.service; sys.exit('torch' in sys.modules)"
+def test_the_client_and_the_irs_load_neither_torch_nor_numba():
+    modules = "psilink.client, psilink.cli.commands, psilink.digital, irs_decoder.service"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

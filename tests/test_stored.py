@@ -54,7 +54,7 @@ def test_the_format_page_s_vectors_decode_as_it_says():
         assert decompress(packets, board=board).tolist() == vector["states"]
         assert not board or board.id == vector["board_id"]
         versions |= {packet[0] >> 5 for packet in packets}
-    assert versions == {1, 2, 3, 4, 5}
+    assert versions == {1, 2, 3, 4, 5, 6}
 
 
 def test_a_stored_result_file_opens_whole(psilink):

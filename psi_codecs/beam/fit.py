@@ -56,7 +56,7 @@ class Fit:
         return cls(surface, flat, target, beams, False, nothing, nothing, zeros, zeros)
 
     def __getitem__(self, indices: Integers | Flags) -> "Fit":
-        outcome = (each[indices] for each in (self.field, self.made, self.agreement, self.significance))
+        outcome = self.field[indices], self.made[indices], self.agreement[indices], self.significance[indices]
         return Fit(self.surface, self.states[indices], self.target[indices], self.beams[indices], self.curved, *outcome)
 
     def with_curvature(self) -> "Fit":

@@ -75,4 +75,4 @@ class _PackedBatch(EncodedBatch):
         """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
         surface, capacity_nats = self.settings.surface, math.log1p(1 / self.settings.link.noise_power) / 2
         gain_a_symbol = capacity_nats / surface.elements * (2 if surface.bits == 1 else 1)
-        return (gain_a_symbol * np.array([lengths])).repeat(len(indices), axis=0)
+        return np.array([[gain_a_symbol * length for length in lengths]]).repeat(len(indices), axis=0)

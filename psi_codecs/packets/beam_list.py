@@ -4,7 +4,6 @@ From the quantised numbers onwards all arithmetic is in integers, so every CPU g
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -13,7 +12,7 @@ import numpy as np
 from psi_codecs.beam.aperture import CURVATURE_TERMS, aperture_on
 from psi_codecs.beam.beams import Beams
 from shared.arrays import Integers, States
-from shared.surface import GRID_SUBSTEPS, Surface
+from shared.surface import GRID_SUBSTEPS, ElementGrid, Surface
 
 PRECISIONS = 4
 TURN_BITS = 24  # phases are counted in 2^-24 of a turn
@@ -52,7 +51,7 @@ class BeamFormat:
             widths += [int(reach * 1.4).bit_length() + self.precision + 2 if reach else 0 for reach in reaches]
         return widths
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return sum(self.widths)
 
@@ -60,6 +59,11 @@ class BeamFormat:
     def phase_fields(self) -> list[int]:
         """Which numbers are the beams' phases."""
         return list(range(1, 4 * self.beams, 4))
+
+    @cached_property
+    def _beam_widths(self) -> Integers:
+        """[L, 4]"""
+        return np.reshape(self.widths[: 4 * self.beams], (self.beams, 4))
 
     @property
     def _curvature_step(self) -> int:
@@ -73,10 +77,9 @@ class BeamFormat:
     def quantise(self, fitted: Beams) -> Integers:
         """N maps' fitted beams -> the numbers [N, len(widths)] that stand for them."""
         aperture, count = aperture_on(self.surface.grid), len(fitted.amplitude)
-        order = np.argsort(-fitted.amplitude, axis=1, kind="stable")
-        amplitude = np.take_along_axis(fitted.amplitude, order, 1)
-        plane = np.take_along_axis(fitted.plane, order[..., None], 1) / math.tau
-        levels = 1 << np.reshape(self.widths[: 4 * self.beams], (self.beams, 4))
+        strongest_first = np.arange(count)[:, None], (-fitted.amplitude).argsort(axis=1, kind="stable")
+        amplitude, plane = fitted.amplitude[strongest_first], fitted.plane[strongest_first] / math.tau
+        levels = 1 << self._beam_widths
         slopes = np.rint(plane[..., 1:] / np.maximum(aperture.slope_scale, 1e-9) * levels[:, 2:])
         # The fit's phase is at the surface's centre. The list's is at the element (H // 2, W // 2).
         offset = [(1 - side % 2) / 2 for side in self.surface.grid.shape]
@@ -89,44 +92,52 @@ class BeamFormat:
         steps = np.rint(fitted.curvature / math.tau * (1 << TURN_BITS) / self._curvature_step).astype(np.int64)
         return np.hstack([numbers, np.clip(steps + self._no_curvature, 0, np.maximum(2 * self._no_curvature - 1, 0))])
 
-    def field(self, numbers: Integers) -> Integers:
-        """The beams' sum [N, M, 2], as real and imaginary parts. The first beam has amplitude 2^22."""
-        count, (rows, cols) = len(numbers), self.surface.shape
-        widths = np.reshape(self.widths[: 4 * self.beams], (self.beams, 4))
+    def field(self, numbers: Integers, row_step: int = 1) -> Integers:
+        """The beams' sum [N, M, 2], as real and imaginary parts, or that on every so many rows.
+
+        The first beam has amplitude 2^22.
+        """
+        count, grid, widths = len(numbers), self.surface.grid, self._beam_widths
         beams = numbers[:, : 4 * self.beams].reshape(count, self.beams, 4)
         attenuation = ((2 * beams[..., 0] + 1) << 4) >> widths[:, 0]
         attenuation[:, 0] = 0
         # Phases overflow 32 bits only by whole turns.
         phase, down, across = (beams[..., 1:] << (TURN_BITS - widths[:, 1:])).astype(np.int32).T[..., None]
-        of_rows, of_cols = map(
-            _turns_along, (down, across), self.surface.grid.element_places(), self.surface.grid.shape
-        )
-        of_rows += phase
-        curvature = self._curvature_turns(numbers) if self.curved else 0
-        total = np.zeros((count, rows * cols, 2), np.int32)
+        row_places, col_places = _places_from_middle(grid)
+        of_rows, of_cols = phase + _turns_along(down, row_places[::row_step]), _turns_along(across, col_places)
+        curvature = self._curvature_turns(numbers, row_step) if self.curved else 0
+        total = np.zeros((count, of_rows.shape[2] * of_cols.shape[2], 2), np.int32)
         for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
             wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + curvature)
             wave *= amplitude[:, None, None]
             total += wave
         return total
 
-    def _curvature_turns(self, numbers: Integers) -> Integers:
+    def _curvature_turns(self, numbers: Integers, row_step: int) -> Integers:
         """The curvature's phase [N, M], in 2^-24 of a turn."""
-        terms = np.rint(aperture_on(self.surface.grid).basis[3:] * 1024).astype(float)
+        basis = aperture_on(self.surface.grid).basis[3:].reshape(CURVATURE_TERMS, *self.surface.shape)
+        terms = np.rint(basis[:, ::row_step] * 1024).astype(float).reshape(CURVATURE_TERMS, -1)
         exact = (numbers[:, -CURVATURE_TERMS:] - self._no_curvature) @ terms  # whole numbers, far below 2^53
         turns: Integers = exact.astype(np.int32) * np.int32(self._curvature_step // 1024)
         return turns
 
-    def states(self, numbers: Integers) -> States:
-        """[N, H, W]"""
-        return nearest_states(self.field(numbers), self.surface).reshape(-1, *self.surface.shape)
+    def states(self, numbers: Integers, row_step: int = 1) -> States:
+        """[N, H, W], or every so many rows of that."""
+        return nearest_states(self.field(numbers, row_step), self.surface).reshape(len(numbers), -1, self.surface.cols)
 
 
-def _turns_along(slopes: Integers, places: Sequence[int], side: int) -> Integers:
+@lru_cache(maxsize=4)
+def _places_from_middle(grid: ElementGrid) -> list[Integers]:
+    """Of the rows and of the columns, in sixteenths of the grid's spacing."""
+    each_axis = zip(grid.element_places(), grid.shape, strict=True)
+    return [np.array(places, np.int32) - side // 2 * GRID_SUBSTEPS for places, side in each_axis]
+
+
+def _turns_along(slopes: Integers, places: Integers) -> Integers:
     """Slopes [..., 1], in 2^-24 of a turn for each grid point -> the phase [..., n] that they add at n places."""
     half_turn = 1 << (TURN_BITS - 1)
     signed = (slopes ^ half_turn) - half_turn
-    turns: Integers = signed // GRID_SUBSTEPS * (np.array(places, np.int32) - side // 2 * GRID_SUBSTEPS)
+    turns: Integers = signed // GRID_SUBSTEPS * places
     return turns
 
 

@@ -1,4 +1,4 @@
-"""Packets of version 3, each of which refers to the packet before it. docs/packets.md lays out their fields.
+"""Packets of version 3, each of which refers to the packet before it. docs/packet-format.md lays out their fields.
 
 A chain starts with a packet of another version. Each later one has a counter, and a checksum that goes on from that
 of all the packets before, so it cannot be read without them.

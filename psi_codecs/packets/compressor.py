@@ -8,7 +8,7 @@ import numpy as np
 from psi_codecs.beam.beams import Beams
 from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
-from psi_codecs.packets.corrections import encode_corrections
+from psi_codecs.packets.corrections_encoder import encode_corrections
 from psi_codecs.packets.deflated import deflate_corrections
 from psi_codecs.packets.deflated_map import deflate_map
 from psi_codecs.packets.format import (
@@ -17,6 +17,7 @@ from psi_codecs.packets.format import (
     BeamBody,
     RawBody,
     beam_body_bits,
+    correction_bits,
     raw_body_bits,
     with_checksum,
     write_packet,
@@ -30,6 +31,7 @@ from shared.surface import Surface
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
 QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
 CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
+ESTIMATED_ELEMENTS = 2560  # of a larger surface, only some rows are read for that estimate
 LEAST_CORRECTION_BITS = 8
 LEAST_DEFLATED_BYTES, LEAST_LOSSY_DEFLATED_BYTES = 7, 20  # no shorter packet is beaten by deflate; and few are
 
@@ -126,8 +128,7 @@ class _Search:
                 self._flat[index], nearest_states(field, self._surface), self._surface, self._target_gain
             )
             corrections = (deflate_corrections if deflated else encode_corrections)(states, field, self._surface)
-            bits = 8 * len(corrections) if isinstance(corrections, bytes) else corrections.number.bit_length()
-            if beam_body_bits(predictor.format, bits) < self._bits[index]:
+            if beam_body_bits(predictor.format, correction_bits(corrections)) < self._bits[index]:
                 self.bodies[index] = BeamBody(predictor.format, predictor.numbers, corrections)
 
     def _meeting(self, indices: Integers, made: States) -> Integers:
@@ -164,15 +165,18 @@ class _Search:
 
     def _estimate_bits(self, form: BeamFormat, numbers: Integers, indices: Integers) -> Floats:
         """[n]: a quick guide to a list's cost with every error corrected, from the errors' histogram."""
-        levels, count = self._surface.levels, len(indices)
-        errors = (form.states(numbers).reshape(count, -1) - self._flat[indices]) & (levels - 1)
+        levels, count, step = self._surface.levels, len(indices), self._surface.elements // ESTIMATED_ELEMENTS | 1
+        errors = (form.states(numbers, step) - self._states[indices, ::step]).reshape(count, -1) & (levels - 1)
         counts = np.bincount((errors + levels * np.arange(count)[:, None]).ravel(), minlength=count * levels)
-        entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
-        return beam_body_bits(form) + CODING_SLACK * entropies
+        entropies: Floats = (counts * np.log2(errors.shape[1] / np.maximum(counts, 1))).reshape(count, -1).sum(1)
+        bits: Floats = beam_body_bits(form) + CODING_SLACK * self._surface.elements / errors.shape[1] * entropies
+        return bits
 
 
 def corrected(wanted: States, made: States, surface: Surface, target_gain: float) -> States:
     """`made` [M], with its worst elements set to those of `wanted` [M] until the target is met."""
+    if target_gain == 1:
+        return wanted
     best, got = (
         surface.agreements(wanted.reshape(surface.shape), x.reshape(surface.shape)).real for x in (wanted, made)
     )

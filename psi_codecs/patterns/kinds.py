@@ -81,8 +81,8 @@ class Blocks(Pattern):
     def _fit(self, phasors: Complexes, surface: Surface) -> States:
         _, high, cols, wide = self._split(surface.shape)
         # As products, since NumPy is slow to sum along short axes.
-        sums = np.ones(high, np.float32) @ phasors.view(np.float32).reshape(-1, high, 2 * cols * wide)
-        sums = sums.view(np.complex64).reshape(-1, wide) @ np.ones(wide, np.complex64)
+        of_rows = np.ones(high, np.float32) @ phasors.view(np.float32).reshape(-1, high, 2 * cols * wide)
+        sums = of_rows.view(np.complex64).reshape(-1, wide) @ np.ones(wide, np.complex64)
         return surface.nearest_states(np.angle(sums)).reshape(len(phasors), -1)
 
     def _split(self, shape: tuple[int, int]) -> tuple[int, int, int, int]:

@@ -104,7 +104,7 @@ def _measured(
             among_values[row, col] = covariance[places[row], places[col]]
     mean, shift = prior.copy(), np.zeros(size)
     excess = _cancelling(mean, basis)
-    information, pull, solver = np.empty((count, count)), np.empty(count), among_values
+    information, pull = np.empty((count, count)), np.empty(count)
     for _ in range(ITERATIONS):
         rows = _linearised(mean, prior, target, basis, half_arcs_rad, curved)
         products = rows @ rows.T

@@ -46,8 +46,9 @@ def run_load(workload: Workload, client: Client, rate_hz: float, count: int) -> 
 
 
 def summarise_load(shots: list[Shot], rate_hz: float) -> dict[str, Any]:
-    applied_s = np.array([shot.latency_s for shot in shots if shot.outcome == Outcome.APPLIED])
-    latency = Latency.of(applied_s)._asdict() if applied_s.size else {}
+    """The percentiles count every map that reached the IRS, the late ones too. One that was refused has no latency."""
+    taken_s = np.array([shot.latency_s for shot in shots if shot.outcome in (Outcome.APPLIED, Outcome.LATE)])
+    latency = Latency.of(taken_s)._asdict() if taken_s.size else {}
     latency.pop("per_second", None)
     return {"rate_hz": rate_hz, "outcomes": dict(Counter(shot.outcome for shot in shots)), **latency}
 

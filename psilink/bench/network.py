@@ -1,9 +1,8 @@
 """The nodes over gRPC, beside a bare echo between two processes."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import grpc
@@ -12,17 +11,20 @@ from bs_encoder.irs_connection import IrsConnection
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink.bench import echo
-from psilink.bench.timing import Call, Latency, time_together
-from psilink.bench.workload import Workload
+from psilink.bench.timing import Call, Times, time_together
+from psilink.bench.workload import Workload, walk
 from psilink.client import Client
 from psilink.testbed import Child, free_ports, model_options, node, wait_until_ready
 from shared.errors import InputError
 from shared.link.frames import Answer, Frame
 from shared.link.outcomes import NotApplied, Outcome
+from shared.options import new_stream_name
 from shared.serving.addresses import LOOPBACK, address
 from shared.serving.rpc.frame_messages import frame_message
 from shared.serving.rpc.transport import Duplex, open_channel
 from shared.serving.tls import Tls
+
+FILE_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,8 @@ def _check_virtual(client: Client, workload: Workload) -> None:
         ) from None
 
 
-def time_nodes(
-    workload: Workload, connection: IrsConnection, client: Client, count: int
-) -> tuple[dict[str, Latency], float]:
-    """One call at a time; and the maps a second of a streamed file."""
+def time_nodes(workload: Workload, connection: IrsConnection, client: Client, count: int) -> Times:
+    """One call at a time. A frame that is late counts with the time that it took."""
     surface, options, (port,) = workload.surface, workload.options, free_ports(1)
     with (
         Child("echo server", echo.__name__, [port], address(LOOPBACK, port)) as server,
@@ -108,7 +108,22 @@ def time_nodes(
                 _check_virtual(client, workload)
             first = workload.one_frame(0)
             connection.prepare(first.codec_id, first.settings, first.settings.symbols)
-            timings = time_together(calls, count // 2)
-    many, start = workload.maps.repeat(max(count // len(workload.maps), 1), axis=0), time.perf_counter()
-    client.deliver(many, surface, options)
-    return timings, len(many) / (time.perf_counter() - start)
+            # Apart, since any other sender's frame ends a track.
+            tracked = {"echo_beside_tracking": calls["echo_stream"], "tracked_path": _tracked(workload, client, count)}
+            return time_together(calls, count // 2) | time_together(tracked, count // 2)
+
+
+def _tracked(workload: Workload, client: Client, count: int) -> Call:
+    maps = walk(workload.surface, count)
+    options = replace(workload.options, codec=None, symbols=None, track=True, stream=new_stream_name())
+    return lambda number: client.deliver(maps[number % len(maps), None], workload.surface, options, number)
+
+
+def time_long_file(workload: Workload, client: Client, count: int) -> Times:
+    """The seconds a map of one file, sent to the nodes and simulated."""
+    many = workload.maps.repeat(max(count // len(workload.maps), 1), axis=0)
+    calls: dict[str, Call] = {
+        "file_sent": lambda _: client.deliver(many, workload.surface, workload.options),
+        "file_simulated": lambda _: workload.simulator.deliver(many, workload.surface, workload.options),
+    }
+    return {name: each / len(many) for name, each in time_together(calls, FILE_ROUNDS, FILE_ROUNDS, 0).items()}

@@ -1,5 +1,6 @@
 """Timing calls side by side."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -12,6 +13,7 @@ ROUNDS = 10
 WARM_UP_CALLS = 3
 
 Call = Callable[[int], object]  # given the call's number, so that it can vary its input
+Times = dict[str, Floats]  # by name: the seconds that each call took, [rounds, calls]
 
 
 class Latency(NamedTuple):
@@ -26,15 +28,15 @@ class Latency(NamedTuple):
         return cls(p50, p99, worst, 1 / float(seconds.mean()))
 
 
-def time_together(calls: Mapping[str, Call], count: int) -> dict[str, Latency]:
+def time_together(
+    calls: Mapping[str, Call], count: int, rounds: int = ROUNDS, warm_up_calls: int = WARM_UP_CALLS
+) -> Times:
     """Time each call about `count` times. They take turns, so a change in the machine's speed hits all alike."""
-    seconds: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            for number in range(WARM_UP_CALLS):
-                call(number)
-            for _ in range(max(count // ROUNDS, 1)):
-                start = time.perf_counter()
-                call(len(seconds[name]))
-                seconds[name].append(time.perf_counter() - start)
-    return {name: Latency.of(np.array(each)) for name, each in seconds.items()}
+    each_round = max(count // rounds, 1)
+    seconds = {name: np.empty((rounds, warm_up_calls + each_round)) for name in calls}
+    for turn, (name, call) in itertools.product(range(rounds), calls.items()):
+        for place in range(warm_up_calls + each_round):
+            start = time.perf_counter()
+            call(turn * (warm_up_calls + each_round) + place)
+            seconds[name][turn, place] = time.perf_counter() - start
+    return {name: each[:, warm_up_calls:] for name, each in seconds.items()}

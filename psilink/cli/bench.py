@@ -11,6 +11,7 @@ from shared.errors import InputError
 
 LABELS = {
     "decoder": "decoder",
+    "tracking_step": "tracking step, 16x16",
     "decoder_prompt_4x4": "shipped 4x4 prompt decoder",
     "decoder_paper_onnx": "baseline: paper-size decoder, ONNX",
     "decoder_paper_torch": "baseline: paper-size decoder, torch",
@@ -21,6 +22,10 @@ LABELS = {
     "echo_stream": "baseline: gRPC echo, open stream",
     "whole_path": "client to surface and back",
     "echo_unary": "baseline: gRPC echo, unary",
+    "tracked_path": "a tracked map, there and back",
+    "echo_beside_tracking": "baseline: stream echo, beside that",
+    "file_sent": "a map of a long file, sent",
+    "file_simulated": "baseline: the same, simulated",
 }
 Address = Option(metavar="HOST:PORT", help="Time this node, and start none. --bs needs --irs.")
 
@@ -35,7 +40,7 @@ def bench(
     irs: Annotated[str | None, Address] = None,
     bs: Annotated[str | None, Address] = None,
     move_surface: Annotated[bool, Option("--move-surface", help="Go on if the IRS drives real hardware.")] = False,
-    scaling: Annotated[bool, Option("--scaling", help="Also time the codec from 16x16 to 128x128.")] = False,
+    scaling: Annotated[bool, Option("--scaling", help="Also time the codec from 16x16 to 256x256.")] = False,
     rate_hz: Annotated[
         float | None, Option(min=0.1, max=1e5, help="Also send --frames maps at this fixed rate.")
     ] = None,
@@ -48,7 +53,9 @@ def bench(
     """Time the decoder, the IRS node and the whole path, beside their baselines."""
     from psi_codecs.cpu import use_threads
     from psilink.bench import compute, load, network
+    from psilink.bench.ratios import ratios_of
     from psilink.bench.soak import run_soak
+    from psilink.bench.timing import Latency
     from psilink.bench.workload import Workload
     from psilink.hardware import describe_hardware
     from psilink.picture import check_picture_output
@@ -73,7 +80,8 @@ def bench(
             "workload": {"codec": codec, "scenario": scenario, **described},
         }
         note(f"timing {codec} on {scenario} maps, {surface}, {options.symbols} symbols")
-        timings, report["streamed_maps_per_second"] = network.time_nodes(workload, connection, client, frames)
+        times = network.time_nodes(workload, connection, client, frames)
+        times |= network.time_long_file(workload, client, frames)
         if rate_hz:
             shots = load.run_load(workload, client, rate_hz, frames)
             report["open_loop"] = load.summarise_load(shots, rate_hz)
@@ -86,29 +94,18 @@ def bench(
         name: getattr(status, name) for name in ("peak_memory_mib", "memory_budget_mib", "latency_budget_ms")
     }
     report["irs"]["frames"] = dict(status.frames)
-    timings = compute.time_codecs(workload, frames) | timings
+    times = compute.time_codecs(workload, frames) | times
     if scaling:
-        timings |= compute.time_scaling(models, scenario, surface.bits, options, frames)
-    report["timings"] = {name: latency._asdict() for name, latency in timings.items()}
-    report["ratios"] = _ratios(report)
+        times |= compute.time_scaling(models, scenario, surface.bits, options, frames)
+    report["timings"] = {name: Latency.of(each)._asdict() for name, each in times.items()}
+    report["streamed_maps_per_second"] = report["timings"]["file_sent"]["per_second"]
+    ratios = ratios_of(times)
+    report["ratios"] = {name: ratio.value for name, ratio in ratios.items()}
+    report["ratio_ranges"] = {name: [ratio.least, ratio.most] for name, ratio in ratios.items()}
     if as_json:
         print_json(report)
     else:
         _print_report(report)
-
-
-def _ratios(report: dict[str, Any]) -> dict[str, float]:
-    timings = report["timings"]
-    p50 = {name: each["p50_us"] for name, each in timings.items()}
-    return {
-        "paper_decoder_over_decoder": p50["decoder_paper_onnx"] / p50["decoder"],
-        "paper_decoder_over_prompt_4x4": p50["decoder_paper_onnx"] / p50["decoder_prompt_4x4"],
-        "paper_encoder_over_rate_control": p50["encoder_paper_torch"] / p50["encoder_rate_control"],
-        "irs_round_trip_over_echo": p50["irs_round_trip"] / p50["echo_stream"],
-        "irs_round_trip_p99_over_p50": timings["irs_round_trip"]["p99_us"] / p50["irs_round_trip"],
-        "whole_path_over_encoder_and_3_echoes": p50["whole_path"] / (p50["encoder"] + 3 * p50["echo_unary"]),
-        "streamed_over_single_maps": report["streamed_maps_per_second"] / timings["whole_path"]["per_second"],
-    }
 
 
 def _print_report(report: dict[str, Any]) -> None:
@@ -118,8 +115,7 @@ def _print_report(report: dict[str, Any]) -> None:
     )
     print_table(["", "p50 us", "p99 us", "max us", "frames/s"], rows)
     for name, ratio in report["ratios"].items():
-        print(f"{name.replace('_', ' ')}: {ratio:.2f}")
-    print(f"a streamed file: {report['streamed_maps_per_second']:,.0f} maps/s")
+        print("{}: {:.2f} ({:.2f} to {:.2f})".format(name.replace("_", " "), ratio, *report["ratio_ranges"][name]))
     for part in ("irs", "open_loop", "soak"):
         for name, value in report.get(part, {}).items():
             shown = (

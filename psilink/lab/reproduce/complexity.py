@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from psi_codecs.cpu import use_threads
 from psi_codecs.model import ModelRequest, PaperModel, Size
 from psi_codecs.registry import model_class
-from psilink.bench.timing import time_together
+from psilink.bench.timing import Latency, time_together
 from psilink.lab.export import example_frames, torch_inputs
 from psilink.lab.reproduce.plan import BIT_NETWORKS, PROMPT_NETWORKS, SURFACE
 from shared.scores import Objective
@@ -54,7 +54,7 @@ def _measure(parts: dict[tuple[str, str], Part]) -> list[dict[str, Any]]:
                 "series": key[1],
                 "parameters": sum(parameter.numel() for parameter in module.parameters()),
                 "macs": counter.get_total_flops() // 2,
-                "ms": round(timings[str(key)].p50_us / 1e3, 3),
+                "ms": round(Latency.of(timings[str(key)]).p50_us / 1e3, 3),
             }
         )
     return rows
