@@ -77,8 +77,8 @@ def test_uncoded_maps_on_a_clean_link_lose_only_what_is_not_sent(maps):
 
 def test_the_curriculum_starts_on_a_cleaner_link_and_ends_on_the_real_one():
     draw, sent = random_draw([LinkModel(0, receiver="blind")], 64, np.random.default_rng(0)), np.ones(64)
-    errors = [draw.eased(Curriculum().impairment(done)).receive(sent) - sent for done in (0, 0.5, 1)]
-    np.testing.assert_allclose(errors, np.outer([0.15, 1, 1], draw.receive(sent) - sent)[:, None], atol=1e-5)
+    errors = [draw.eased(Curriculum().impairment(done)).receive(sent) - sent for done in (0, 0.6, 1)]
+    np.testing.assert_allclose(errors, np.outer([0.04, 1, 1], draw.receive(sent) - sent)[:, None], atol=1e-5)
 
 
 def test_every_network_of_both_papers_learns_through_the_link(maps):

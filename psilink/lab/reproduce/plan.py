@@ -52,9 +52,7 @@ BIT_NETWORKS: dict[str, tuple[str, str | None]] = {
 }
 
 
-MAIN_BIT_NETWORKS = (
-    "GAPSCN", "S-GAPSCN", "S-GAPSCN without JAAMSN", "PSCDN", "Attention-CsiNet (approximation)", "SALDR"
-)  # fmt: skip
+MAIN_BIT_NETWORKS = ("GAPSCN", "S-GAPSCN", "PSCDN", "Attention-CsiNet (approximation)", "SALDR")
 
 
 class Effort(NamedTuple):
@@ -70,7 +68,7 @@ class Budget:
     prompt: Effort  # Figures 6, 7, 9 and 10
     scaling: Effort  # Figure 8
     bits: Effort  # the GAPSCN paper's main comparison
-    ablation_seeds: int  # for its other networks, which get the same recipe
+    further_seeds: int  # for its ablations, and for Figure 7 with the other reading of alpha(r)
     bits_per_symbol: tuple[int, ...]
     test_maps: int
 
@@ -81,16 +79,16 @@ BUDGETS = {
         prompt=Effort(Recipe(40, 64, 1e-2), 1),
         scaling=Effort(Recipe(20, 16, 6e-3), 1),
         bits=Effort(Recipe(20, 16, 4e-3), 1),
-        ablation_seeds=1,
+        further_seeds=1,
         bits_per_symbol=(2, 4, 8),
         test_maps=100,
     ),
     "standard": Budget(
         size=Size.COMPACT,
-        prompt=Effort(Recipe(10_000, 64, 1e-2), 3),
+        prompt=Effort(Recipe(12_000, 64, 5e-3), 3),
         scaling=Effort(Recipe(1200, 32, 6e-3), 1),
         bits=Effort(Recipe(10_000, 32, 4e-3), 3),
-        ablation_seeds=1,
+        further_seeds=0,
         bits_per_symbol=(8,),
         test_maps=2000,
     ),
@@ -101,7 +99,7 @@ BUDGETS = {
         prompt=Effort(Recipe(100_000, 128, 1e-4), 3),
         scaling=Effort(Recipe(100_000, 128, 1e-4), 3),
         bits=Effort(Recipe(10**6, 128, 1e-4), 3),
-        ablation_seeds=3,
+        further_seeds=3,
         bits_per_symbol=(2, 4, 8),
         test_maps=8000,
     ),
@@ -129,10 +127,10 @@ def prompt_runs(budget: Budget, seed: int) -> Iterator[Run]:
 
     for series, (variant, prompts) in PROMPT_NETWORKS.items():
         yield run(series, variant, prompts)
-    for series in ("prompt", "no prompt"):
-        yield run(series, *PROMPT_NETWORKS[series], boosted=True)
-    for rate, boosted in itertools.product(RATES, (False, True)):
-        yield run("fixed rate", "no-prompt", {"rates": (rate,)}, boosted)
+    yield from (run("fixed rate", "no-prompt", {"rates": (rate,)}) for rate in RATES)
+    if seed < budget.further_seeds:
+        yield from (run(series, *PROMPT_NETWORKS[series], boosted=True) for series in ("prompt", "no prompt"))
+        yield from (run("fixed rate", "no-prompt", {"rates": (rate,)}, boosted=True) for rate in RATES)
 
 
 def scaling_runs(budget: Budget, seed: int) -> Iterator[Run]:
@@ -149,7 +147,7 @@ def scaling_runs(budget: Budget, seed: int) -> Iterator[Run]:
 def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
     """The GAPSCN paper's curves and ablations: trained on AWGN at 20 dB, tested across SNRs."""
     for (series, (codec, variant)), bits_per_symbol in itertools.product(BIT_NETWORKS.items(), budget.bits_per_symbol):
-        if series not in MAIN_BIT_NETWORKS and seed >= budget.ablation_seeds:
+        if series not in MAIN_BIT_NETWORKS and seed >= budget.further_seeds:
             continue
         request = ModelRequest(
             SURFACE, budget.size, Objective.NMSE, {"receiver": Receiver.BLIND}, variant, bits_per_symbol

@@ -100,7 +100,8 @@ def write_report(
         points = [*of_4x4, *(_named_by_rate(point) for point in points if point.series == SCALING)]
         Results(points=points, tables={"claims": judged, "complexity": table}).write(folder / f"{paper}.json")
         for figure in FIGURES[paper]:
-            if shown := [point for point in points if point.series in figure.series and figure.where(point)]:
+            shown = [point for point in points if point.series in figure.series and figure.where(point)]
+            if len({point.series for point in shown}) > 1:  # a smaller budget leaves some comparisons out
                 plot_points(shown, figure.x, "nmse_db", folder / f"{figure.file}.png", figure.title)
         verdicts += judged
     return verdicts

@@ -33,9 +33,9 @@ class Curriculum(NamedTuple):
     optimum. On a clean link it learns to fold several phases into a symbol, and keeps what still pays in the noise.
     """
 
-    first_share: float = 0.15
-    rises_from: float = 0.1  # both as shares of the steps
-    full_from: float = 0.5
+    first_share: float = 0.04
+    rises_from: float = 0.15  # both as shares of the steps
+    full_from: float = 0.55
 
     def impairment(self, done: float) -> float:
         return float(self.first_share ** np.interp(done, [self.rises_from, self.full_from], [1, 0]))
