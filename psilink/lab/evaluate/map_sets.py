@@ -25,7 +25,9 @@ BATCHES_DRAWN_AT_ONCE = 4  # a seed's maps depend on this
 TUNING_MAPS = 100
 
 
-class Batch(NamedTuple):
+class ScoredBatch(NamedTuple):
+    """Maps, with the channels that they are scored on."""
+
     requested: Requested  # [n, H, W]
     channels: Channels | None
     protected: Complexes | None = None  # [n, V, H, W]
@@ -48,7 +50,7 @@ class MapSet(ABC):
         """Equal for sets of the same maps and channels."""
 
     @abstractmethod
-    def batches(self) -> Iterator[Batch]: ...
+    def batches(self) -> Iterator[ScoredBatch]: ...
 
     @abstractmethod
     def tuning_maps(self) -> list[Requested]:
@@ -92,7 +94,7 @@ class GeneratedMaps(MapSet):
     def identity(self) -> str:
         return f"{self!r} {self.surface}"
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ScoredBatch]:
         rng, is_mimo = rng_for(self.purpose, self.seed), self.scenario == MIMO
         size = batch_size(self.surface.elements * max(is_mimo * self.antennas * self.users // 8, 1))
         for count in batch_counts(self.count, BATCHES_DRAWN_AT_ONCE * size):
@@ -102,7 +104,7 @@ class GeneratedMaps(MapSet):
             else:
                 h = scenarios.cascaded_channels(self.scenario, count, self.surface, rng)
                 states, channels = self.surface.nearest_states(-np.angle(h)), Channels.of(h)
-            yield from (Batch(states[at : at + size], channels[at : at + size]) for at in range(0, count, size))
+            yield from (ScoredBatch(states[at : at + size], channels[at : at + size]) for at in range(0, count, size))
 
     def tuning_maps(self) -> list[Requested]:
         return [replace(self, count=TUNING_MAPS, purpose=Purpose.TUNING_MAPS).sample(TUNING_MAPS)]
@@ -137,11 +139,11 @@ class StoredMaps(MapSet):
                 digest.update(b"" if array is None else array.tobytes())
         return f"{self.name} {self.surface} {digest.hexdigest()}"
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ScoredBatch]:
         size = batch_size(self.surface.elements)
         for at in (slice(start, start + size) for start in range(0, self.count, size)):
             protected = None if self._protected is None else self._protected[at]
-            yield Batch(self._requested[at], self._channels and self._channels[at], protected)
+            yield ScoredBatch(self._requested[at], self._channels and self._channels[at], protected)
 
     def folds(self, requested: Requested) -> Integers:
         """Equal maps share a fold."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from psilink.lab.evaluate.channels import user_powers, user_rates
-from psilink.lab.evaluate.map_sets import Batch
+from psilink.lab.evaluate.map_sets import ScoredBatch
 from psilink.lab.evaluate.statistics import mean_estimate, tail_estimate
 from psilink.lab.results import REQUESTED, Estimate
 from shared import nulls, scores
@@ -27,7 +27,7 @@ class Tally:
         self._settings, self._data_snr_db, self._own_scores = settings, data_snr_db, own_scores
         self._measures: dict[str, list[NDArray[Any]]] = defaultdict(list)  # each batch's [draws, n, ...]
 
-    def add(self, batch: Batch, applied: list[States]) -> None:
+    def add(self, batch: ScoredBatch, applied: list[States]) -> None:
         """`applied` holds what the decoder made of the batch's maps in each draw."""
         (requested, channels, protected), carrier = batch, self._settings.surface
         surface, applied = carrier.board or carrier, [carrier.driven(each) for each in applied]
