@@ -10,7 +10,7 @@ install: $(VENV)/with-dev
 $(VENV)/with-psilink: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
-	$(BIN)/python -c "from psi_codecs.cpu import load_kernels; load_kernels()"
+	$(BIN)/python -m psi_codecs.kernels
 	touch $@
 
 $(VENV)/with-dev: $(VENV)/with-psilink

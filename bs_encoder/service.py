@@ -12,7 +12,7 @@ from bs_encoder.monitor import Monitor
 from bs_encoder.radio_port import RadioPort
 from bs_encoder.scheduler import MAX_REQUESTS_PER_SURFACE, Scheduler
 from psi_codecs.bundled import BundledCodec
-from psi_codecs.cpu import load_kernels
+from psi_codecs.kernels import load_kernels
 from psi_codecs.registry import Codecs
 from shared.boards.board import Board
 from shared.serving.addresses import NO_IRS

@@ -24,7 +24,6 @@ class OnnxGraph:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # it never shrinks
-        options.enable_mem_reuse = False  # its bookkeeping is a tenth of a small graph's time
         options.log_severity_level = 4
         try:
             self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -97,6 +97,8 @@ class Runtime:
         name = file or [x.file for x in bundle.manifest.decoders if x.min_symbols <= max(settings.symbols, 1)][-1]
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
         if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
+            if graph:  # its bound streams would keep it alive
+                self._bound.clear()
             graph = self._load(bundle, name)
         # While nothing else has been decoded, a size that had room before still has it.
         had_room = size in graph.sizes_seen and self._has_room_for == (name, codec.id)

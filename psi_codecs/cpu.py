@@ -1,21 +1,11 @@
 """How the codecs use the CPU."""
 
-import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from threadpoolctl import threadpool_limits
-
-# Between them, these import every compiled kernel.
-KERNEL_MODULES = "psi_codecs.beam.candidates", "psi_codecs.packets.encoder", "psi_codecs.track.follower"
-
-
-def load_kernels() -> None:
-    """So that no map waits for them. The first time after an install, they take some seconds to compile."""
-    for name in KERNEL_MODULES:
-        importlib.import_module(name)
 
 
 def use_threads(count: int = 1) -> None:

@@ -12,7 +12,7 @@ from irs_decoder.controller import Controller
 from irs_decoder.drivers.virtual import VirtualSurface
 from irs_decoder.local import LocalIrs
 from irs_decoder.runtime import Runtime
-from psi_codecs.cpu import load_kernels
+from psi_codecs.kernels import load_kernels
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
 from psilink.sender import Sender, in_requests

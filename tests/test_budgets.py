@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import slow_codec
 from helpers import WatchedIrs, beam_frame, http_call
 
 from irs_decoder.controller import Controller, Place
@@ -19,18 +20,12 @@ from shared.serving.rpc.frame_messages import read_frame
 from shared.surface import Surface
 
 
-class SlowToDecode:
-    def encode(self, states, setup):
-        return np.ones((len(states), setup.symbols))
-
-    def decode(self, received, reliability, setup):
-        time.sleep(0.04)
-        return np.ones((len(received), *setup.surface.shape))
-
-
 def test_a_frame_that_is_too_slow_is_never_applied_and_counts_in_the_percentiles():
     ports = free_ports(4)
-    with running_nodes(ports, ["--codec", f"{__file__}:SlowToDecode"]) as (bs, _), Client(bs.target) as client:
+    with (
+        running_nodes(ports, ["--codec", f"{slow_codec.__file__}:SlowToDecode"]) as (bs, _),
+        Client(bs.target) as client,
+    ):
         with pytest.raises(NotApplied, match="budget is 20 ms"):
             client.send(np.eye(4, dtype=np.uint8), symbols=4)
         status = http_call(ports[3], "/status")[1]
@@ -95,7 +90,7 @@ from psi_codecs.registry import Codecs
 from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
-runtime.MAX_SIZES_A_GRAPH, runtime.TABLE_CACHE_BYTES = int(sys.argv[1]), 1
+runtime.MAX_SIZES_A_GRAPH, runtime.FREE_CACHE = int(sys.argv[1]), (4 << 20, 64)
 surface, held_mib = Surface(24, 24, 4), []
 (packed,) = Codecs(runtime.Runtime()).find("packed", surface)
 for symbols in range(4400, 0, -1):
