@@ -9,7 +9,7 @@ import torch
 
 from psilink.lab.reproduce import plan
 from psilink.lab.reproduce.claims import AS_GOOD_DB, Comparison, judge_gapscn_table, judge_scaling
-from psilink.lab.reproduce.runs import Curriculum
+from psilink.lab.reproduce.runs import TRAINED_ON, Curriculum
 from psilink.lab.reproduce.uncoded import uncoded_bits, uncoded_phases
 from psilink.lab.results import Estimate, Point
 from shared.link.channel import LinkModel, random_draw
@@ -17,9 +17,10 @@ from shared.link.frames import StreamSettings
 from shared.surface import Surface
 
 
-def point(series, nmse_db, seed=0, side=4):
+def point(series, nmse_db, seed=0, side=4, drift=0):
     fields = {"series": series, "maps": "m", "symbols": 8, "believed_snr_db": 15, "seed": seed}
-    return Point.on_link(LinkModel(), Surface(side, side, 8), **fields, scores={"nmse_db": Estimate(value=nmse_db)})
+    scores = {"nmse_db": Estimate(value=nmse_db)} | ({TRAINED_ON: Estimate(value=nmse_db - drift)} if seed == 2 else {})
+    return Point.on_link(LinkModel(), Surface(side, side, 8), **fields, scores=scores)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +41,8 @@ def point(series, nmse_db, seed=0, side=4):
 def test_a_verdict_either_way_needs_three_seeds_that_converged_past_the_plateau(
     leads, drift, uncoded, margin, verdict, why
 ):
-    points = [point(series, -lead * (series == "a"), seed) for seed, lead in enumerate(leads) for series in "ab"]
-    halves = [point(each.series, each.scores["nmse_db"].value + drift) for each in points[:2]]
-    row = Comparison("", "", "a", "b", bool, margin).judge([*points, point("uncoded", uncoded)], halves)
+    points = [point(x, -lead * (x == "a"), seed, drift=drift) for seed, lead in enumerate(leads) for x in "ab"]
+    row = Comparison("", "", "a", "b", bool, margin).judge([*points, point("uncoded", uncoded)])
     assert row["verdict"] == verdict
     assert why in row["measured"]
 
@@ -54,7 +54,7 @@ def test_figure_8_can_come_out_either_way(rise_db, seeds, verdict):
     sizes = {8: -9, 16: -9 + rise_db}
     points = [point("scaling", nmse_db, seed, side) for seed in range(seeds) for side, nmse_db in sizes.items()]
     uncoded = [point("uncoded", -7, side=side) for side in sizes]
-    assert judge_scaling(points + uncoded, points[:2])["verdict"] == verdict
+    assert judge_scaling(points + uncoded)["verdict"] == verdict
 
 
 def test_the_size_table_can_come_out_either_way():
@@ -83,7 +83,7 @@ def test_the_curriculum_starts_on_a_cleaner_link_and_ends_on_the_real_one():
 
 def test_every_network_of_both_papers_learns_through_the_link(maps):
     """Each half, trained alone, lowers the loss of one batch on one draw."""
-    runs, _ = plan.all_runs(plan.BUDGETS["quick"])
+    runs = plan.all_runs(plan.BUDGETS["quick"])
     for run, half in itertools.product({run.series: run for run in runs}.values(), ("encoder", "decoder")):
         model, losses = run.build(), []
         states = maps("uniform", 8, run.request.surface.shape, run.request.surface.bits)
@@ -97,6 +97,8 @@ def test_every_network_of_both_papers_learns_through_the_link(maps):
 
 
 def test_a_papers_network_that_is_run_leaves_the_constant_guess_behind():
-    run = next(run for run in plan.all_runs(plan.BUDGETS["quick"])[0] if run.paper == "prompt")
-    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300)()
+    run = next(run for run in plan.all_runs(plan.BUDGETS["quick"]) if run.paper == "prompt")
+    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300, checks_convergence=True)()
     assert min(each.scores["nmse_db"].value for each in points) < -7  # a constant guess has -6.0 dB
+    before, after = (np.mean([each.scores[name].value for each in points]) for name in ("nmse_db", TRAINED_ON))
+    assert after < before - 0.01  # so short a run has not converged

@@ -1,6 +1,5 @@
 """`psilink reproduce`."""
 
-import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +23,8 @@ def reproduce(
 
     if budget not in BUDGETS or only not in (None, "prompt", "gapscn"):
         raise InputError(f"the budget is one of {', '.join(BUDGETS)}, and --only is prompt or gapscn")
-    runs, halves = ([run for run in each if only in (None, run.paper)] for each in all_runs(BUDGETS[budget]))
-    points = run_with_progress([*runs, *halves], out / ".runs", workers, scheduler)
+    runs = [run for run in all_runs(BUDGETS[budget]) if only in (None, run.paper)]
+    points = run_with_progress(runs, out / ".runs", workers, scheduler)
     note("timing the paper-size networks")
-    claims = write_report(list(zip(runs, points, strict=False)), list(itertools.chain(*points[len(runs) :])), out)
+    claims = write_report(list(zip(runs, points, strict=True)), out)
     print_table(["claim", "verdict", "measured"], ([row["claim"], row["verdict"], row["measured"]] for row in claims))

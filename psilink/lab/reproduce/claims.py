@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from psilink.lab.reproduce.plan import BOOSTED, SCALING, SEEDS_TO_DECIDE
+from psilink.lab.reproduce.runs import TRAINED_ON
 from psilink.lab.reproduce.uncoded import UNCODED
 from psilink.lab.results import Point
 
@@ -19,7 +20,7 @@ HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 BETTER_DB = 0.05  # the least lead that counts as better
 AS_GOOD_DB = -0.2  # the least that counts as about equal
 NEARLY_CONSTANT_DB = 0.5
-CONVERGED_DB = 0.1  # the most that half the steps may change, and the least that a network must gain over no code
+CONVERGED_DB = 0.1  # the most that more training may gain, and the least that a network must gain over no code
 
 Where = Callable[[Point], bool]
 
@@ -56,13 +57,14 @@ class Evidence(NamedTuple):
     """One network, as a mean over some conditions."""
 
     nmse_db: dict[int, float]  # by seed
-    drift_db: float | None  # how much lower the NMSE is than after half as many steps, if that was run
+    drift_db: float | None  # how much lower the NMSE is after more training, if that was tried
     coding_gain_db: float  # how much lower it is than with no code
 
     @classmethod
-    def of(cls, points: Sequence[Point], halves: Sequence[Point], uncoded: Sequence[Point]) -> "Evidence":
-        full, half, plateau = map(_by_seed, (points, halves, uncoded))
-        drifts_db = [half[seed] - full[seed] for seed in half]
+    def of(cls, points: Sequence[Point], uncoded: Sequence[Point]) -> "Evidence":
+        full, plateau = _by_seed(points), _by_seed(uncoded)
+        checked = (point.scores for point in points if TRAINED_ON in point.scores)
+        drifts_db = [scores["nmse_db"].value - scores[TRAINED_ON].value for scores in checked]
         gains_db = [level - value for level in plateau.values() for value in full.values()]
         return cls(full, fmean(drifts_db) if drifts_db else None, fmean(gains_db or [0]))
 
@@ -94,9 +96,8 @@ class Comparison:
     where: Where
     margin_db: float = BETTER_DB
 
-    def judge(self, points: Sequence[Point], halves: Sequence[Point]) -> dict[str, Any] | None:
-        """`halves` come from runs of half as many steps."""
-        first, second = (self._evidence(points, halves, series) for series in (self.first, self.second))
+    def judge(self, points: Sequence[Point]) -> dict[str, Any] | None:
+        first, second = (self._evidence(points, series) for series in (self.first, self.second))
         if not (first.nmse_db and second.nmse_db):
             return None
         leads = [second.nmse_db[seed] - first.nmse_db[seed] for seed in sorted(first.nmse_db.keys() & second.nmse_db)]
@@ -106,10 +107,9 @@ class Comparison:
         measured = f"lead {', '.join(f'{lead:+.2f}' for lead in leads)} dB"
         return _judged(self.figure, self.claim, measured, passed, doubt, [first, second])
 
-    def _evidence(self, points: Sequence[Point], halves: Sequence[Point], series: str) -> Evidence:
+    def _evidence(self, points: Sequence[Point], series: str) -> Evidence:
         uncoded = UNCODED + BOOSTED * series.endswith(BOOSTED)
-        chosen = (points, series), (halves, series), (points, uncoded)
-        return Evidence.of(*([x for x in each if x.series == name and self.where(x)] for each, name in chosen))
+        return Evidence.of(*([x for x in points if x.series == name and self.where(x)] for name in (series, uncoded)))
 
 
 def _judged(
@@ -165,14 +165,14 @@ COMPARISONS = [
 ]
 
 
-def judge_scaling(points: Sequence[Point], halves: Sequence[Point]) -> dict[str, Any]:
+def judge_scaling(points: Sequence[Point]) -> dict[str, Any]:
     """Figure 8: each seed's spread of NMSE over the sizes."""
 
-    def of(some: Sequence[Point], series: str, elements: int) -> list[Point]:
-        return [point for point in some if (point.series, point.elements) == (series, elements)]
+    def of(series: str, elements: int) -> list[Point]:
+        return [point for point in points if (point.series, point.elements) == (series, elements)]
 
     sizes = sorted({point.elements for point in points if point.series == SCALING})
-    networks = [Evidence.of(of(points, SCALING, x), of(halves, SCALING, x), of(points, UNCODED, x)) for x in sizes]
+    networks = [Evidence.of(of(SCALING, x), of(UNCODED, x)) for x in sizes]
     by_seed = [[each.nmse_db[seed] for each in networks] for seed in networks[0].nmse_db]
     passed = [max(each) - min(each) <= NEARLY_CONSTANT_DB for each in by_seed]
     means = ", ".join(f"{fmean(each.nmse_db.values()):.2f}" for each in networks)

@@ -160,9 +160,8 @@ def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
         yield Run(series, codec, request, budget.bits.recipe, seed, tests, budget.test_maps // 2)
 
 
-def all_runs(budget: Budget) -> tuple[list[Run], list[Run]]:
-    """The runs, and those at half the budget that show whether they had converged."""
+def all_runs(budget: Budget) -> list[Run]:
+    """With too few seeds nothing is decided, so only the last one that a verdict needs is checked for convergence."""
     parts = (prompt_runs, budget.prompt), (scaling_runs, budget.scaling), (bit_runs, budget.bits)
-    runs = [run for of_seed, effort in parts for seed in range(effort.seeds) for run in of_seed(budget, seed)]
-    # With fewer seeds nothing is decided, and so nothing needs the check.
-    return runs, [replace(run, seed=0).at_half_budget() for run in runs if run.seed == SEEDS_TO_DECIDE - 1]
+    runs = (run for of_seed, effort in parts for seed in range(effort.seeds) for run in of_seed(budget, seed))
+    return [replace(run, checks_convergence=run.seed == SEEDS_TO_DECIDE - 1) for run in runs]

@@ -80,19 +80,17 @@ GAPSCN_FIGURES = [
 FIGURES = {"prompt": PROMPT_FIGURES, "gapscn": GAPSCN_FIGURES}
 
 
-def write_report(
-    finished: Sequence[tuple[Run, list[Point]]], halves: Sequence[Point], folder: Path
-) -> list[dict[str, Any]]:
+def write_report(finished: Sequence[tuple[Run, list[Point]]], folder: Path) -> list[dict[str, Any]]:
     """Returns the verdicts."""
     verdicts = []
     for paper in dict.fromkeys(run.paper for run, _ in finished):
         runs = [run for run, _ in finished if run.paper == paper]
         points = [point for run, made in finished if run.paper == paper for point in made] + _uncoded(runs)
         of_4x4 = [point for point in points if point.shape == SURFACE.shape]
-        judged = [row for each in claims.COMPARISONS if (row := each.judge(of_4x4, halves))]
+        judged = [row for each in claims.COMPARISONS if (row := each.judge(of_4x4))]
         if paper == "prompt":
             table = complexity.prompt_table()
-            judged.append(claims.judge_scaling(points, halves))
+            judged.append(claims.judge_scaling(points))
             judged += claims.judge_prompt_table(table)
         else:
             table = complexity.gapscn_table()

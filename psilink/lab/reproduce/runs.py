@@ -22,6 +22,8 @@ from shared.maps.scenarios import generate
 
 SCENARIO = "uniform"  # the GAPSCN paper's workload; the prompt paper names none
 TEST_SEED = 2**32  # no training run draws from it
+TRAINED_ON = "trained_on_nmse_db"  # after half as many steps again, from half the learning rate, on the full link
+FRESH_MAPS = 2**33  # added to the seed for those steps
 
 Score = Callable[[States, Sequence[StreamSettings], np.random.Generator], Mapping[str, float]]
 
@@ -52,17 +54,15 @@ class Run:
     test_maps: int
     changes: dict[str, Any] = field(default_factory=dict)  # to the config, beyond the request's variant
     curriculum: Curriculum | None = None
+    checks_convergence: bool = field(default=False, repr=False)  # then it also has the score TRAINED_ON
 
     @property
     def identity(self) -> str:
-        return repr(self)
+        return repr(self) + ", trained on" * self.checks_convergence
 
     @property
     def paper(self) -> str:
         return "prompt" if self.codec == "prompt" else "gapscn"
-
-    def at_half_budget(self) -> "Run":
-        return replace(self, recipe=self.recipe._replace(steps=self.recipe.steps // 2))
 
     def build(self) -> PaperModel:
         kind = model_class(self.codec)
@@ -72,11 +72,14 @@ class Run:
         return codec
 
     def __call__(self) -> list[Point]:
-        codec = self._trained()
-        parameters = sum(parameter.numel() for parameter in codec.parameters())
-        setting = f"{parameters} parameters, {self.recipe.steps} steps of {self.recipe.batch} maps"
-        with torch.no_grad():
-            return self._points(lambda *test: codec.score(*test).scores, setting)
+        codec, (steps, batch, learning_rate) = self.build(), self.recipe
+        self._train(codec, self.recipe, self.seed, self.curriculum)
+        points = self._scored(codec)
+        if self.checks_convergence:
+            self._train(codec, Recipe(steps // 2, batch, learning_rate / 2), self.seed + FRESH_MAPS, None)
+            for point, later in zip(points, self._scored(codec), strict=True):
+                point.scores[TRAINED_ON] = later.scores["nmse_db"]
+        return points
 
     def uncoded(self, series: str) -> list[Point]:
         """What sending the maps uncoded scores in this run's tests."""
@@ -84,13 +87,17 @@ class Run:
         score = partial(uncoded_phases, boosted=boosted) if self.paper == "prompt" else uncoded_bits
         return replace(self, series=series)._points(score, "")
 
-    def _trained(self) -> PaperModel:
-        codec = self.build()
-        trainer = Trainer(codec, ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), self.recipe, self.seed)
+    def _train(self, codec: PaperModel, recipe: Recipe, seed: int, curriculum: Curriculum | None) -> None:
+        trainer = Trainer(codec.train(), ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), recipe, seed)
         for step in itertools.chain([0], trainer.steps()):
-            if self.curriculum and isinstance(codec, PromptModel):
-                codec.impairment = self.curriculum.impairment(step / self.recipe.steps)
-        return codec.eval()
+            if curriculum and isinstance(codec, PromptModel):
+                codec.impairment = curriculum.impairment(step / recipe.steps)
+
+    @torch.no_grad()
+    def _scored(self, codec: PaperModel) -> list[Point]:
+        parameters = sum(parameter.numel() for parameter in codec.eval().parameters())
+        setting = f"{parameters} parameters, {self.recipe.steps} steps of {self.recipe.batch} maps"
+        return self._points(lambda *test: codec.score(*test).scores, setting)
 
     def _points(self, score: Score, setting: str) -> list[Point]:
         """Every network meets the same maps and the same draws."""
