@@ -33,7 +33,7 @@ compare_on() {
     [ -e "$name-margin.json" ] || psilink evaluate "$@" --snr 10 --snr-error 0,5 --frames 700 --out "$name-margin.json" \
         --codec beam-list --symbols 52
     [ -e "$name-prompt.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-prompt.json" \
-        --codec prompt --symbols 26,36,52,72,128,192,256
+        --codec prompt --symbols 12,16,26,36,52,72,128,192,256
     [ -e "$name-networks.json" ] || psilink evaluate "$@" "${sweep[@]}" --out "$name-networks.json" --model networks \
         --codec prompt,gapscn,s-gapscn --symbols 26,36,52,72,128,192,256
 }

@@ -145,3 +145,7 @@ def test_an_encoder_is_not_loaded_for_more_than_it_can_carry(tmp_path):
     edit_manifest(shutil.copytree(SHIPPED_MODELS / "prompt-4x4", tmp_path / "model"), scope={})
     with pytest.raises(InputError, match="more than its model can carry"):
         PromptModel.load_encoder(Bundle.open(tmp_path / "model"))
+
+
+def test_the_shipped_prompt_model_carries_a_beam_in_twelve_symbols(simulator, maps):
+    assert simulator.send(maps(count=300), bits=4, codec="prompt", symbols=12, seed=0).gain_loss_db < 5.5
