@@ -68,18 +68,18 @@ class Vit(nn.TransformerEncoder):
                 nn.init.xavier_uniform_(weight, gain=0.5)
 
     def forward(self, tokens: Tensor, causal: bool = False) -> Tensor:  # type: ignore[override]
-        """[N, T, d] -> [N, T, d]. With `causal`, a token attends only to itself and to those before it."""
-        count, length, width = tokens.shape
-        hidden = tokens.reshape(count * length, width)
+        """[N, T, d] or [T, d] -> the same shape. With `causal`, a token attends to none that come after it."""
+        length, width = tokens.shape[-2:]
+        hidden = tokens.reshape(-1, width)
         for layer in self.layers:
             attention = layer.self_attn
             projected = functional.linear(_norm(hidden, layer.norm1), attention.in_proj_weight, attention.in_proj_bias)
-            query, key, value = projected.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+            query, key, value = projected.view(-1, length, 3, self.heads, width // self.heads).permute(2, 0, 3, 1, 4)
             attended = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
             hidden = hidden + _linear(attended.transpose(1, 2).reshape(-1, width), attention.out_proj)
             expanded = functional.gelu(_linear(_norm(hidden, layer.norm2), layer.linear1))
             hidden = hidden + _linear(expanded, layer.linear2)
-        return _norm(hidden, self.norm).view(count, length, width)
+        return _norm(hidden, self.norm).view(tokens.shape)
 
 
 def _linear(inputs: Tensor, layer: nn.Linear) -> Tensor:

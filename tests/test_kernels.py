@@ -108,6 +108,7 @@ def test_the_vit_gives_what_torchs_own_encoder_does(causal):
     vit, tokens = Vit(16, 2, 2, 2), torch.randn(3, 5, 16)
     mask = torch.nn.Transformer.generate_square_subsequent_mask(5) if causal else None
     torch.testing.assert_close(vit(tokens, causal), torch.nn.TransformerEncoder.forward(vit, tokens, mask))
+    torch.testing.assert_close(vit(tokens[0], causal), vit(tokens, causal)[0])
 
 
 def test_kernels_compile_where_no_cache_can_be_written():
