@@ -92,11 +92,8 @@ class BeamFormat:
         steps = np.rint(fitted.curvature / math.tau * (1 << TURN_BITS) / self._curvature_step).astype(np.int64)
         return np.hstack([numbers, np.clip(steps + self._no_curvature, 0, np.maximum(2 * self._no_curvature - 1, 0))])
 
-    def field(self, numbers: Integers, row_step: int = 1) -> Integers:
-        """The beams' sum [N, M, 2], as real and imaginary parts, or that on every so many rows.
-
-        The first beam has amplitude 2^22.
-        """
+    def field(self, numbers: Integers) -> Integers:
+        """The beams' sum [N, M, 2], as real and imaginary parts. The first beam has amplitude 2^22."""
         count, grid, widths = len(numbers), self.surface.grid, self._beam_widths
         beams = numbers[:, : 4 * self.beams].reshape(count, self.beams, 4)
         attenuation = ((2 * beams[..., 0] + 1) << 4) >> widths[:, 0]
@@ -104,8 +101,8 @@ class BeamFormat:
         # Phases overflow 32 bits only by whole turns.
         phase, down, across = (beams[..., 1:] << (TURN_BITS - widths[:, 1:])).astype(np.int32).T[..., None]
         row_places, col_places = _places_from_middle(grid)
-        of_rows, of_cols = phase + _turns_along(down, row_places[::row_step]), _turns_along(across, col_places)
-        curvature = self._curvature_turns(numbers, row_step) if self.curved else 0
+        of_rows, of_cols = phase + _turns_along(down, row_places), _turns_along(across, col_places)
+        curvature = self._curvature_turns(numbers) if self.curved else 0
         total = np.zeros((count, of_rows.shape[2] * of_cols.shape[2], 2), np.int32)
         for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
             wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + curvature)
@@ -113,17 +110,16 @@ class BeamFormat:
             total += wave
         return total
 
-    def _curvature_turns(self, numbers: Integers, row_step: int) -> Integers:
+    def _curvature_turns(self, numbers: Integers) -> Integers:
         """The curvature's phase [N, M], in 2^-24 of a turn."""
-        basis = aperture_on(self.surface.grid).basis[3:].reshape(CURVATURE_TERMS, *self.surface.shape)
-        terms = np.rint(basis[:, ::row_step] * 1024).astype(float).reshape(CURVATURE_TERMS, -1)
+        terms = np.rint(aperture_on(self.surface.grid).basis[3:] * 1024).astype(float)
         exact = (numbers[:, -CURVATURE_TERMS:] - self._no_curvature) @ terms  # whole numbers, far below 2^53
         turns: Integers = exact.astype(np.int32) * np.int32(self._curvature_step // 1024)
         return turns
 
-    def states(self, numbers: Integers, row_step: int = 1) -> States:
-        """[N, H, W], or every so many rows of that."""
-        return nearest_states(self.field(numbers, row_step), self.surface).reshape(len(numbers), -1, self.surface.cols)
+    def states(self, numbers: Integers) -> States:
+        """[N, H, W]"""
+        return nearest_states(self.field(numbers), self.surface).reshape(-1, *self.surface.shape)
 
 
 @lru_cache(maxsize=4)

@@ -31,7 +31,6 @@ from shared.surface import Surface
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
 QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
 CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
-ESTIMATED_ELEMENTS = 2560  # of a larger surface, only some rows are read for that estimate
 LEAST_CORRECTION_BITS = 8
 LEAST_DEFLATED_BYTES, LEAST_LOSSY_DEFLATED_BYTES = 7, 20  # no shorter packet is beaten by deflate; and few are
 
@@ -165,12 +164,11 @@ class _Search:
 
     def _estimate_bits(self, form: BeamFormat, numbers: Integers, indices: Integers) -> Floats:
         """[n]: a quick guide to a list's cost with every error corrected, from the errors' histogram."""
-        levels, count, step = self._surface.levels, len(indices), self._surface.elements // ESTIMATED_ELEMENTS | 1
-        errors = (form.states(numbers, step) - self._states[indices, ::step]).reshape(count, -1) & (levels - 1)
+        levels, count = self._surface.levels, len(indices)
+        errors = (form.states(numbers).reshape(count, -1) - self._flat[indices]) & (levels - 1)
         counts = np.bincount((errors + levels * np.arange(count)[:, None]).ravel(), minlength=count * levels)
-        entropies: Floats = (counts * np.log2(errors.shape[1] / np.maximum(counts, 1))).reshape(count, -1).sum(1)
-        bits: Floats = beam_body_bits(form) + CODING_SLACK * self._surface.elements / errors.shape[1] * entropies
-        return bits
+        entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
+        return beam_body_bits(form) + CODING_SLACK * entropies
 
 
 def corrected(wanted: States, made: States, surface: Surface, target_gain: float) -> States:
