@@ -40,7 +40,6 @@ class Runtime:
         table_bytes, streams = FREE_CACHE if budget_mib == math.inf else BUDGETED_CACHE
         self._tables: LRUCache[Stream, GraphInputs] = LRUCache(table_bytes, _size_bytes)
         self._bound: LRUCache[Stream, BoundGraph] = LRUCache(streams)
-        self._has_room_for: tuple[str, str] | None = None  # the file and codec that room was last made for
         self._lock = threading.RLock()
 
     def allow_more(self, budget_mib: float = LARGE_MEMORY_MIB) -> None:
@@ -68,7 +67,7 @@ class Runtime:
             if LARGE_MEMORY_MIB <= self.budget_mib < math.inf:
                 keep_freed_arrays(up_to_mib=12)  # fresh pages would add 5 ms to a frame of 128x128
         with self._lock:
-            is_trimmed, self._has_room_for = False, None
+            is_trimmed = False
             while self.budget_mib < math.inf and (total := memory_mib() + needed_mib + SPARE_MIB) > self.budget_mib:
                 if is_trimmed and not self._let_go():
                     problem = f"{what} would take the IRS to {total:.0f} MiB"
@@ -85,7 +84,6 @@ class Runtime:
         return bool(self._graphs and self._graphs.pop(next(iter(self._graphs))))
 
     def _bind(self, codec: BundledCodec, settings: StreamSettings) -> BoundGraph:
-        self._has_room_for = None  # its tables take more
         graph = self._graph(codec, settings, (settings.surface, settings.symbols))
         if (codec.id, settings) not in self._tables:
             self._tables[codec.id, settings] = codec.tables(settings, codec.bundle.read)
@@ -100,15 +98,12 @@ class Runtime:
             if graph:  # its bound streams would keep it alive
                 self._bound.clear()
             graph = self._load(bundle, name)
-        # While nothing else has been decoded, a size that had room before still has it.
-        had_room = size in graph.sizes_seen and self._has_room_for == (name, codec.id)
         try:
-            if self.budget_mib < math.inf and not had_room:
+            if self.budget_mib < math.inf:
                 self.make_room(settings.surface, codec.frame_mib(settings))
         finally:
             self._graphs[bundle.digest, name] = graph
         graph.sizes_seen.add(size)
-        self._has_room_for = name, codec.id
         return graph
 
     def _load(self, bundle: Bundle, name: str) -> OnnxGraph:
