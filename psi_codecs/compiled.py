@@ -20,7 +20,6 @@ from shared.arrays import Complexes, Floats, Integers
 Function = TypeVar("Function", bound=Callable[..., object])
 
 single = np.float32  # a plain number in a kernel is a double, and would halve the speed of its loop
-Single = np.float32
 
 
 def _array(dtype: type, axes: int) -> object:
@@ -76,7 +75,7 @@ _ARCTAN = _in_squares(lambda ratio: np.arctan(ratio) / ratio, 1.0)
 
 
 @kernel_part
-def cos_sin(angle_rad: Single) -> tuple[Single, Single]:
+def cos_sin(angle_rad: single) -> tuple[single, single]:
     turns = angle_rad * single(1 / math.tau)
     turns -= np.rint(turns)
     cos, sin, square = single(0), single(0), turns * turns
@@ -86,7 +85,7 @@ def cos_sin(angle_rad: Single) -> tuple[Single, Single]:
 
 
 @kernel_part
-def arctan2(y: Single, x: Single) -> Single:
+def arctan2(y: single, x: single) -> single:
     is_steep = abs(y) > abs(x)
     ratio = (abs(x) if is_steep else abs(y)) / ((abs(y) if is_steep else abs(x)) + single(1e-30))
     angle_rad = single(0)
@@ -98,7 +97,7 @@ def arctan2(y: Single, x: Single) -> Single:
 
 
 @kernel_part
-def tanh(x: Single) -> Single:
+def tanh(x: single) -> single:
     """Lambert's continued fraction, which is right to 1e-4."""
     x = single(4.97) if x > single(4.97) else single(-4.97) if x < single(-4.97) else x
     square = x * x

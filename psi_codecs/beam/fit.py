@@ -80,12 +80,12 @@ class Fit:
             arcs_rad = surface.half_arcs_rad(self.states[:, sample], sample)
         steps = 2 if count > 1 and depth > 2 else 3
         arrays = refined(amplitude, plane, beams.curvature, target, sampled_basis, arcs_rad, self.curved, steps)
-        return self.with_beams(Beams(*arrays), significance)
+        return self._with_beams(Beams(*arrays), significance, aperture.basis)
 
-    def with_beams(self, beams: Beams, significance: Floats) -> "Fit":
-        """The same maps, with these beams in place of its own."""
+    def _with_beams(self, beams: Beams, significance: Floats, basis: Floats) -> "Fit":
+        """The same maps, with these beams in place of its own. `basis` [10, M] is the aperture's."""
         surface = self.surface
-        field = field_of(beams, _geometry(surface)[0].basis)
+        field = field_of(beams, basis)
         rounded = states_of(field, surface.levels)
         made = surface.live_phasors(surface.snapped(rounded))
         if surface.board:  # where errors do not weigh alike

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from psi_codecs.compiled import Single, cos_sin, kernel_part, single, tanh
+from psi_codecs.compiled import cos_sin, kernel_part, single, tanh
 from shared.arrays import Complexes, Floats
 
 NULL_POWER = 0.05  # below this power, the sum's phase is too fragile to count in full
@@ -35,7 +35,7 @@ def linearised_error(real: Floats, imag: Floats, target: Complexes, half_arcs_ra
 
 
 @kernel_part
-def _phase_error(real: Single, imag: Single, cos: Single, sin: Single) -> tuple[Single, Single, Single]:
+def _phase_error(real: single, imag: single, cos: single, sin: single) -> tuple[single, single, single]:
     """The objective sum of w^2 sin^2(theta - angle(f)), where w^2 = |f|^2 / (|f|^2 + NULL_POWER)."""
     power = real * real + imag * imag
     weight = single(1) / np.sqrt(power + single(NULL_POWER))
@@ -45,8 +45,8 @@ def _phase_error(real: Single, imag: Single, cos: Single, sin: Single) -> tuple[
 
 @kernel_part
 def _margin_error(
-    real: Single, imag: Single, cos: Single, sin: Single, half_arc_rad: Single
-) -> tuple[Single, Single, Single]:
+    real: single, imag: single, cos: single, sin: single, half_arc_rad: single
+) -> tuple[single, single, single]:
     """A logistic loss on m, the distance of f inside its state's nearest boundary.
 
     The step is that of iteratively reweighted least squares for tanh(SIGN_SHARPNESS * m) = 1. A 1-bit map is

@@ -103,7 +103,7 @@ class BeamFormat:
         row_places, col_places = _places_from_middle(grid)
         of_rows, of_cols = phase + _turns_along(down, row_places), _turns_along(across, col_places)
         curvature = self._curvature_turns(numbers) if self.curved else 0
-        total = np.zeros((count, of_rows.shape[2] * of_cols.shape[2], 2), np.int32)
+        total = np.zeros((count, self.surface.elements, 2), np.int32)
         for amplitude, of_row, of_col in zip(AMPLITUDES[attenuation.T], of_rows, of_cols, strict=True):
             wave = unit_vectors((of_row[..., None] + of_col[:, None]).reshape(count, -1) + curvature)
             wave *= amplitude[:, None, None]
