@@ -98,7 +98,7 @@ def test_every_network_of_both_papers_learns_through_the_link(maps):
 
 def test_a_papers_network_that_is_run_leaves_the_constant_guess_behind():
     run = next(run for run in plan.all_runs(plan.BUDGETS["quick"]) if run.paper == "prompt")
-    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300, checks_convergence=True)()
+    points = replace(run, recipe=run.recipe._replace(steps=150, batch=64), test_maps=300, max_rounds=1)()
     assert min(each.scores["nmse_db"].value for each in points) < -7  # a constant guess has -6.0 dB
     before, after = (np.mean([each.scores[name].value for each in points]) for name in ("nmse_db", TRAINED_ON))
     assert after < before - 0.01  # so short a run has not converged

@@ -53,13 +53,16 @@ BIT_NETWORKS: dict[str, tuple[str, str | None]] = {
 
 
 MAIN_BIT_NETWORKS = ("GAPSCN", "S-GAPSCN", "PSCDN", "Attention-CsiNet (approximation)", "SALDR")
+# Their steps take so much less time than GAPSCN's that they get so many times more. PSCDN needs them to find a code.
+STEP_FACTORS = {"PSCDN": 4, "Attention-CsiNet (approximation)": 3}
 
 
 class Effort(NamedTuple):
-    """All networks within a comparison get the same recipe."""
+    """All networks within a comparison get the same recipe, but for `STEP_FACTORS`."""
 
     recipe: Recipe
     seeds: int
+    max_rounds: int = 0  # each seed is trained on until it has converged, for at most so many rounds
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ BUDGETS = {
         size=Size.COMPACT,
         prompt=Effort(Recipe(12_000, 64, 5e-3), 3),
         scaling=Effort(Recipe(1200, 32, 6e-3), 1),
-        bits=Effort(Recipe(10_000, 32, 4e-3), 3),
+        bits=Effort(Recipe(10_000, 32, 4e-3), 3, max_rounds=8),
         further_seeds=0,
         bits_per_symbol=(8,),
         test_maps=2000,
@@ -157,11 +160,16 @@ def bit_runs(budget: Budget, seed: int) -> Iterator[Run]:
             StreamSettings(SURFACE, symbols, LinkModel(snr_db, Channel.AWGN, receiver=Receiver.BLIND))
             for snr_db in SNRS_DB
         )
-        yield Run(series, codec, request, budget.bits.recipe, seed, tests, budget.test_maps // 2)
+        recipe = budget.bits.recipe._replace(steps=budget.bits.recipe.steps * STEP_FACTORS.get(series, 1))
+        yield Run(series, codec, request, recipe, seed, tests, budget.test_maps // 2)
 
 
 def all_runs(budget: Budget) -> list[Run]:
-    """With too few seeds nothing is decided, so only the last one that a verdict needs is checked for convergence."""
+    """Where an effort has no rounds, the last seed that a verdict needs gets one, to check for convergence."""
     parts = (prompt_runs, budget.prompt), (scaling_runs, budget.scaling), (bit_runs, budget.bits)
-    runs = (run for of_seed, effort in parts for seed in range(effort.seeds) for run in of_seed(budget, seed))
-    return [replace(run, checks_convergence=run.seed == SEEDS_TO_DECIDE - 1) for run in runs]
+    return [
+        replace(run, max_rounds=effort.max_rounds or int(seed == SEEDS_TO_DECIDE - 1))
+        for of_seed, effort in parts
+        for seed in range(effort.seeds)
+        for run in of_seed(budget, seed)
+    ]

@@ -22,8 +22,9 @@ from shared.maps.scenarios import generate
 
 SCENARIO = "uniform"  # the GAPSCN paper's workload; the prompt paper names none
 TEST_SEED = 2**32  # no training run draws from it
-TRAINED_ON = "trained_on_nmse_db"  # after half as many steps again, from half the learning rate, on the full link
-FRESH_MAPS = 2**33  # added to the seed for those steps
+TRAINED_ON = "trained_on_nmse_db"  # after a further round: half the recipe's steps and learning rate, on the full link
+FRESH_MAPS = 2**33  # added to the seed for each round
+SETTLED_DB = 0.05  # a round that gains less on the validation maps is the last
 
 Score = Callable[[States, Sequence[StreamSettings], np.random.Generator], Mapping[str, float]]
 
@@ -54,11 +55,11 @@ class Run:
     test_maps: int
     changes: dict[str, Any] = field(default_factory=dict)  # to the config, beyond the request's variant
     curriculum: Curriculum | None = None
-    checks_convergence: bool = field(default=False, repr=False)  # then it also has the score TRAINED_ON
+    max_rounds: int = 0  # of further training. With any, it also has the score TRAINED_ON
 
     @property
     def identity(self) -> str:
-        return repr(self) + ", trained on" * self.checks_convergence
+        return repr(self)
 
     @property
     def paper(self) -> str:
@@ -72,13 +73,18 @@ class Run:
         return codec
 
     def __call__(self) -> list[Point]:
+        """The scores before the last round, which only shows what more training would gain."""
         codec, (steps, batch, learning_rate) = self.build(), self.recipe
         self._train(codec, self.recipe, self.seed, self.curriculum)
-        points = self._scored(codec)
-        if self.checks_convergence:
-            self._train(codec, Recipe(steps // 2, batch, learning_rate / 2), self.seed + FRESH_MAPS, None)
-            for point, later in zip(points, self._scored(codec), strict=True):
-                point.scores[TRAINED_ON] = later.scores["nmse_db"]
+        points, further = self._scored(codec, steps), Recipe(steps // 2, batch, learning_rate / 2)
+        for number in range(1, self.max_rounds + 1):
+            gain_db = self._train(codec, further, self.seed + number * FRESH_MAPS, None)
+            later = self._scored(codec, steps + number * further.steps)
+            if gain_db < SETTLED_DB or number == self.max_rounds:
+                for point, trained_on in zip(points, later, strict=True):
+                    point.scores[TRAINED_ON] = trained_on.scores["nmse_db"]
+                break
+            points = later
         return points
 
     def uncoded(self, series: str) -> list[Point]:
@@ -87,16 +93,19 @@ class Run:
         score = partial(uncoded_phases, boosted=boosted) if self.paper == "prompt" else uncoded_bits
         return replace(self, series=series)._points(score, "")
 
-    def _train(self, codec: PaperModel, recipe: Recipe, seed: int, curriculum: Curriculum | None) -> None:
+    def _train(self, codec: PaperModel, recipe: Recipe, seed: int, curriculum: Curriculum | None) -> float:
+        """Returns how much lower the NMSE on the validation maps has become, in dB."""
         trainer = Trainer(codec.train(), ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), recipe, seed)
+        before_db = trainer.validate()["nmse_db"]
         for step in itertools.chain([0], trainer.steps()):
             if curriculum and isinstance(codec, PromptModel):
                 codec.impairment = curriculum.impairment(step / recipe.steps)
+        return before_db - trainer.validate()["nmse_db"]
 
     @torch.no_grad()
-    def _scored(self, codec: PaperModel) -> list[Point]:
+    def _scored(self, codec: PaperModel, steps: int) -> list[Point]:
         parameters = sum(parameter.numel() for parameter in codec.eval().parameters())
-        setting = f"{parameters} parameters, {self.recipe.steps} steps of {self.recipe.batch} maps"
+        setting = f"{parameters} parameters, {steps} steps of {self.recipe.batch} maps"
         return self._points(lambda *test: codec.score(*test).scores, setting)
 
     def _points(self, score: Score, setting: str) -> list[Point]:
