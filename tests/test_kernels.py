@@ -18,7 +18,7 @@ from psi_codecs.beam.objective import NO_ARCS
 from psi_codecs.beam.pursuit import refined
 from psi_codecs.compiled import Floats1, kernel, tanh
 from psi_codecs.layers import Vit
-from psi_codecs.packets.corrections import SECTION_ELEMENTS, decode_corrections
+from psi_codecs.packets.corrections import STREAMED_ABOVE_ELEMENTS, decode_corrections
 from psi_codecs.packets.corrections_encoder import encode_corrections
 from shared.surface import Surface
 
@@ -85,17 +85,19 @@ def test_features_of_a_fit_with_two_beams():
     np.testing.assert_allclose(got[0], wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize(("elements", "bits"), [(4, 1), (SECTION_ELEMENTS, 8), (SECTION_ELEMENTS + 1, 3)])
+@pytest.mark.parametrize(
+    ("elements", "bits"), [(4, 1), (STREAMED_ABOVE_ELEMENTS, 8), (STREAMED_ABOVE_ELEMENTS + 1, 3), (9000, 8), (9000, 1)]
+)
 def test_corrections_carry_states_that_their_field_does_not_predict(elements, bits):
     rng, surface = np.random.default_rng(0), Surface(1, elements, bits)
     states = rng.integers(surface.levels, size=elements, dtype=np.uint8)
     field = rng.integers(-(2**26), 2**26, (elements, 2), dtype=np.int32)
     corrections = encode_corrections(states, field, surface)
-    assert len(corrections.numbers) == 1 + (elements > SECTION_ELEMENTS)
+    assert corrections.is_streamed == (elements > STREAMED_ABOVE_ELEMENTS)
     assert (decode_corrections(corrections, field, surface) == states).all()
 
 
-def test_a_large_map_goes_in_sections_and_comes_back_exactly(maps):
+def test_a_large_map_is_streamed_and_comes_back_exactly(maps):
     states = maps(count=2, shape=(90, 110), bits=3)
     packets = psilink.compress(states, bits=3, lossless=True)
     assert [packet[0] >> 5 for packet in packets] == [6, 6]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from psi_codecs.beam.beams import Beams
+from psi_codecs.beam.fields import states_of
 from psi_codecs.beam.fit import MIN_CURVATURE_ADVANTAGE, Fit
 from psi_codecs.packets.beam_list import BeamFormat, formats_of, nearest_states
 from psi_codecs.packets.corrections_encoder import encode_corrections
@@ -28,6 +29,9 @@ from shared.arrays import Flags, Floats, Integers, States
 from shared.scores import CommonPhase
 from shared.surface import Surface
 
+# On a large surface with few states, a flat list makes nearly the same errors as the fit that it rounds.
+AS_FITTED_ELEMENTS, AS_FITTED_BITS = 4096, 4
+AS_FITTED_MARGIN = 0.03  # that a further beam must then save, since it also adds to the rounding
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
 QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
 CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
@@ -144,9 +148,12 @@ class _Search:
 
     def _predicts_best(self, fit: Fit, indices: Integers, formats: list[BeamFormat]) -> Flags:
         """[n]: whether corrections would cost less with this fit than with any before. One format stands for all."""
-        usual = formats[min(max(self._surface.bits, 2), len(formats) - 1)]
-        estimate = self._estimate_bits(usual, usual.quantise(fit.beams), indices)
-        better: Flags = estimate < self._corrected_bits[indices]
+        surface = self._surface
+        usual = formats[min(max(surface.bits, 2), len(formats) - 1)]
+        is_as_fitted = surface.elements >= AS_FITTED_ELEMENTS and surface.bits <= AS_FITTED_BITS and not fit.curved
+        made = states_of(fit.field, surface.levels) if is_as_fitted else usual.states(usual.quantise(fit.beams))
+        estimate = self._estimate_bits(usual, made, indices)
+        better: Flags = estimate * (1 + is_as_fitted * AS_FITTED_MARGIN) < self._corrected_bits[indices]
         self._predictor[indices[better]], self._corrected_bits[indices[better]] = len(self._fits), estimate[better]
         self._fits.append((fit.beams, fit.curved, indices))
         return better
@@ -157,15 +164,24 @@ class _Search:
             formats = formats_of(self._surface, beams.amplitude.shape[1], curved)
             shortest = beam_body_bits(formats[0], LEAST_CORRECTION_BITS)
             if (rows := np.flatnonzero((self._predictor[indices] == number) & (self._bits[indices] > shortest))).size:
-                numbers = [each.quantise(beams[rows]) for each in formats]
-                estimates = [self._estimate_bits(*each, indices[rows]) for each in zip(formats, numbers, strict=True)]
-                for row, best in enumerate(np.argmin(estimates, axis=0)):
-                    yield indices[rows[row]], BeamBody(formats[best], numbers[best][row])
+                yield from self._in_best_formats(beams[rows], formats, indices[rows]).items()
 
-    def _estimate_bits(self, form: BeamFormat, numbers: Integers, indices: Integers) -> Floats:
-        """[n]: a quick guide to a list's cost with every error corrected, from the errors' histogram."""
+    def _in_best_formats(self, beams: Beams, formats: list[BeamFormat], indices: Integers) -> dict[int, BeamBody]:
+        """From the finest down. A map stops once its corrections have grown by more than any format could save."""
+        best, least_bits, rows = {}, np.full(len(indices), math.inf), np.arange(len(indices))
+        for form in reversed(formats):
+            numbers = form.quantise(beams[rows])
+            bits = self._estimate_bits(form, form.states(numbers), indices[rows])
+            for at in np.flatnonzero(bits <= least_bits[rows]):
+                best[int(indices[rows[at]])], least_bits[rows[at]] = BeamBody(form, numbers[at]), bits[at]
+            if not (rows := rows[bits - (form.bits - formats[0].bits) <= least_bits[rows]]).size:
+                break
+        return best
+
+    def _estimate_bits(self, form: BeamFormat, made: States, indices: Integers) -> Floats:
+        """[n]: a quick guide to a list's cost with every error in `made` corrected, from the errors' histogram."""
         levels, count = self._surface.levels, len(indices)
-        errors = (form.states(numbers).reshape(count, -1) - self._flat[indices]) & (levels - 1)
+        errors = (made.reshape(count, -1) - self._flat[indices]) & (levels - 1)
         counts = np.bincount((errors + levels * np.arange(count)[:, None]).ravel(), minlength=count * levels)
         entropies: Floats = (counts * np.log2(self._surface.elements / np.maximum(counts, 1))).reshape(count, -1).sum(1)
         return beam_body_bits(form) + CODING_SLACK * entropies

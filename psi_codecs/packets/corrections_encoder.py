@@ -7,49 +7,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 from psi_codecs.compiled import Integers1, Integers2, kernel
-from psi_codecs.packets.corrections import FLOORS, SECTION_ELEMENTS, SLOPES, Corrections, shortfalls_of, state_weights
+from psi_codecs.packets.corrections import (
+    FLOORS,
+    LEAST_STATE,
+    SLOPES,
+    STREAMED_ABOVE_ELEMENTS,
+    STREAMED_TOTAL,
+    WORD_BITS,
+    Corrections,
+    scaled,
+    shortfalls_of,
+    state_weights,
+)
 from shared.arrays import Integers, States
 from shared.surface import Surface
 
 USUAL_CONFIDENCE = 13
 TUNED_ELEMENTS = 1024
-DIGIT_BITS = 32
+WEIGHED_ELEMENTS = 2048  # at a time, which bounds the memory
 
 
 def encode_corrections(states: States, field: Integers, surface: Surface) -> Corrections:
     """States [M], under the model of `field` [M, 2] that suits them best."""
     confidence, floor = _tune(states, field, surface)
-    numbers = []
-    for start in range(0, surface.elements, SECTION_ELEMENTS):
-        section = slice(start, start + SECTION_ELEMENTS)
-        weights = state_weights(shortfalls_of(field[section], surface), confidence, floor)
-        digits = _rans_number(states[section].astype(np.int32), weights)
-        numbers.append(int.from_bytes(digits.astype("<u4").tobytes(), "little"))
-    return Corrections(confidence, floor, numbers)
+    parts = (slice(start, start + WEIGHED_ELEMENTS) for start in range(0, surface.elements, WEIGHED_ELEMENTS))
+    intervals = np.hstack(
+        [
+            _intervals(
+                states[part].astype(np.int32), state_weights(shortfalls_of(field[part], surface), confidence, floor)
+            )
+            for part in parts
+        ]
+    )
+    is_streamed = surface.elements > STREAMED_ABOVE_ELEMENTS
+    words = _streamed(scaled(intervals, intervals[2]).astype(np.int32)) if is_streamed else _unbounded(intervals)
+    return Corrections(confidence, floor, int.from_bytes(words.astype("<u4").tobytes(), "little"), is_streamed)
 
 
 @kernel
-def _rans_number(states: Integers1, weights: Integers2) -> NDArray[np.uint32]:
-    """States [n] with their `weights` [2^bits, n] -> the number's digits, the lowest first.
+def _intervals(states: Integers1, weights: Integers2) -> NDArray[np.int32]:
+    """States [n] with their `weights` [2^bits, n] -> [3, n]: where each one's share starts and ends, and the total."""
+    intervals = np.zeros((3, len(states)), np.int32)
+    for state in range(len(weights)):
+        for element in range(len(states)):
+            intervals[0, element] += weights[state, element] * (state < states[element])
+            intervals[1, element] += weights[state, element] * (state <= states[element])
+            intervals[2, element] += weights[state, element]
+    return intervals
+
+
+@kernel
+def _unbounded(intervals: Integers2) -> NDArray[np.uint32]:
+    """The number's words, the lowest first.
 
     From the last element to the first, N becomes (N div weight) * total + start + (N mod weight).
     """
-    digits, length, shift = np.zeros(len(states) + 1, np.uint32), 0, np.uint64(DIGIT_BITS)
-    for element in range(len(states) - 1, -1, -1):
-        start = total = 0
-        for state in range(len(weights)):
-            start += weights[state, element] * (state < states[element])
-            total += weights[state, element]
-        weight, rest = np.uint64(weights[states[element], element]), np.uint64(0)
+    words, length, shift = np.zeros(intervals.shape[1] + 1, np.uint32), 0, np.uint64(WORD_BITS)
+    for element in range(intervals.shape[1] - 1, -1, -1):
+        start, end, total = intervals[0, element], intervals[1, element], intervals[2, element]
+        weight, rest = np.uint64(end - start), np.uint64(0)
         for at in range(length - 1, -1, -1):
-            value = rest << shift | digits[at]
-            digits[at], rest = value // weight, value % weight
+            value = rest << shift | words[at]
+            words[at], rest = value // weight, value % weight
         carry = np.uint64(start) + rest
         for at in range(length + 1):
-            value = digits[at] * np.uint64(total) + carry
-            digits[at], carry = value, value >> shift
-        length += digits[length] != 0
-    return digits[:length]
+            value = words[at] * np.uint64(total) + carry
+            words[at], carry = value, value >> shift
+        length += words[length] != 0
+    return words[:length]
+
+
+@kernel
+def _streamed(intervals: Integers2) -> NDArray[np.uint32]:
+    """The same, but the state gives up its lowest word whenever a step would take it to 2^63."""
+    words, length, state = np.zeros(intervals.shape[1] + 2, np.uint32), 0, 0
+    for element in range(intervals.shape[1] - 1, -1, -1):
+        start, weight = intervals[0, element], intervals[1, element] - intervals[0, element]
+        if state >> WORD_BITS >= LEAST_STATE // STREAMED_TOTAL * weight:
+            words[length], length, state = state, length + 1, state >> WORD_BITS
+        state = state // weight * STREAMED_TOTAL + start + state % weight
+    words[length], words[length + 1] = state, state >> WORD_BITS
+    return words[: length + 2]
 
 
 def _tune(states: States, field: Integers, surface: Surface) -> tuple[int, int]:

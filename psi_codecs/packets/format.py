@@ -13,7 +13,7 @@ import numpy as np
 
 from psi_codecs.packets.beam_list import BeamFormat
 from psi_codecs.packets.bits import BitReader, Fields, joined, packed, to_bits
-from psi_codecs.packets.corrections import SECTION_ELEMENTS, Corrections, decode_corrections
+from psi_codecs.packets.corrections import Corrections, decode_corrections
 from psi_codecs.packets.deflated import inflate_corrections
 from psi_codecs.packets.deflated_map import DEFLATED_MAP_VERSION, inflate_map
 from psi_codecs.patterns.kinds import PATTERNS, Pattern
@@ -23,11 +23,10 @@ from shared.boards.carrier import carrier_of
 from shared.errors import InputError
 from shared.surface import MAX_ELEMENTS, Surface
 
-GENERAL_VERSION, SECTIONED_VERSION = 4, 6  # chain.py has version 3, and deflated_map.py version 5
-NEWEST_VERSION = SECTIONED_VERSION  # a packet gets the oldest version that can hold it
+GENERAL_VERSION, STREAMED_VERSION = 4, 6  # chain.py has version 3, and deflated_map.py version 5
+NEWEST_VERSION = STREAMED_VERSION  # a packet gets the oldest version that can hold it
 RAW, BEAMS, BEAMS_DEFLATED, FIRST_PATTERN = range(4)  # the kinds of body
 KIND_BITS, SIDE_BITS, OLD_SIDE_BITS = 4, 16, 14
-SECTION_LENGTH_BITS = 17
 MAX_BEAMS = 16
 CHECKSUM_BYTES = 2
 MAX_PACKET_BYTES = MAX_ELEMENTS + 16
@@ -63,21 +62,20 @@ def correction_bits(corrections: Corrections | bytes) -> int:
     """As `beam_body_bits` takes them."""
     if isinstance(corrections, bytes):
         return 8 * len(corrections)
-    lengths = [number.bit_length() for number in corrections.numbers]
-    return sum(lengths) + SECTION_LENGTH_BITS * len(lengths) * (len(lengths) > 1)
+    return corrections.number.bit_length()
 
 
 def _length_width(surface: Surface) -> int:
     return (surface.elements * surface.bits // 8).bit_length()
 
 
-def _header(surface: Surface, kind: int, is_sectioned: bool = False) -> Fields:
+def _header(surface: Surface, kind: int, is_streamed: bool = False) -> Fields:
     rows, cols = surface.shape
-    is_general = is_sectioned or kind >= FIRST_PATTERN or max(rows, cols) > 1 << OLD_SIDE_BITS
+    is_general = is_streamed or kind >= FIRST_PATTERN or max(rows, cols) > 1 << OLD_SIDE_BITS
     side_bits = SIDE_BITS if is_general else OLD_SIDE_BITS
     is_usual = rows == cols and rows.bit_count() == 1 and rows < 256
     shape = [(0, 1), (rows.bit_length() - 1, 3)] if is_usual else [(1, 1), (rows - 1, side_bits), (cols - 1, side_bits)]
-    version = SECTIONED_VERSION if is_sectioned else GENERAL_VERSION if is_general else 1 + (kind == BEAMS_DEFLATED)
+    version = STREAMED_VERSION if is_streamed else GENERAL_VERSION if is_general else 1 + (kind == BEAMS_DEFLATED)
     return [(version, 3), (surface.bits - 1, 3), *shape, (kind, KIND_BITS) if is_general else (kind != RAW, 1)]
 
 
@@ -93,8 +91,8 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
         fields += [(body.kept_bits - 1, 3), joined(to_bits(body.digits[:, None], [body.kept_bits]))]
     else:
         beams, corrections = body.format, body.corrections
-        is_sectioned = isinstance(corrections, Corrections) and len(corrections.numbers) > 1
-        fields = _header(surface, BEAMS_DEFLATED if isinstance(corrections, bytes) else BEAMS, is_sectioned)
+        is_streamed = isinstance(corrections, Corrections) and corrections.is_streamed
+        fields = _header(surface, BEAMS_DEFLATED if isinstance(corrections, bytes) else BEAMS, is_streamed)
         fields += [(beams.beams - 1, 4), (beams.precision, 2), (beams.precision - beams.later_precision, 1)]
         fields += [
             (beams.curved, 1),
@@ -105,17 +103,15 @@ def write_packet(surface: Surface, body: RawBody | BeamBody) -> bytes:
             fields += [(len(corrections), _length_width(surface)), (int.from_bytes(corrections), 8 * len(corrections))]
         elif corrections:
             fields += [(corrections.confidence, 5), (corrections.floor, 2)]
-            fields += _number_fields(corrections.numbers, surface, sum(width for _, width in fields))
+            fields += _number_fields(corrections.number, surface, sum(width for _, width in fields))
     return with_checksum(packed(fields), surface)
 
 
-def _number_fields(numbers: list[int], surface: Surface, position: int) -> Fields:
-    if len(numbers) > 1:
-        return [field for x in numbers for field in ((x.bit_length(), SECTION_LENGTH_BITS), (x, x.bit_length()))]
-    # A lone number's highest bits fill the rest of the last byte, and the others follow it.
+def _number_fields(number: int, surface: Surface, position: int) -> Fields:
+    """Its highest bits fill the rest of the last byte, and the others follow it."""
     spare = -(position + _length_width(surface)) % 8
-    length = (max(numbers[0].bit_length() - spare, 0) + 7) // 8
-    return [(length, _length_width(surface)), (numbers[0], spare + 8 * length)]
+    length = (max(number.bit_length() - spare, 0) + 7) // 8
+    return [(length, _length_width(surface)), (number, spare + 8 * length)]
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ class Packet:
     def parse(cls, data: bytes, board: Board | None = None, has_checksum: bool = True) -> "Packet":
         """The packet at the start of `data`, checked but not yet decoded. For a board, its surface is the carrier."""
         reader = BitReader(data)
-        if (version := reader.number(3)) not in (1, 2, GENERAL_VERSION, DEFLATED_MAP_VERSION, SECTIONED_VERSION):
+        if (version := reader.number(3)) not in (1, 2, GENERAL_VERSION, DEFLATED_MAP_VERSION, STREAMED_VERSION):
             raise InputError(f"it has version {version}, and this release reads versions 1 to {NEWEST_VERSION}")
         bits = reader.number(3) + 1
         if version == DEFLATED_MAP_VERSION:
@@ -138,7 +134,7 @@ class Packet:
             surface = _read_surface(reader, bits, SIDE_BITS if is_general else OLD_SIDE_BITS, board)
             kind = reader.number(KIND_BITS) if is_general else version * reader.number(1)
             if kind in (BEAMS, BEAMS_DEFLATED):
-                body = _read_beams(reader, surface, kind, version == SECTIONED_VERSION)
+                body = _read_beams(reader, surface, kind, version == STREAMED_VERSION)
             else:
                 body = _read_raw(reader, surface, kind)
         reader.number(-reader.position % 8)
@@ -190,7 +186,7 @@ def _read_raw(reader: BitReader, surface: Surface, kind: int) -> RawBody:
     return RawBody(kept_bits, reader.digits(line.elements, kept_bits), pattern)
 
 
-def _read_beams(reader: BitReader, surface: Surface, kind: int, is_sectioned: bool) -> BeamBody:
+def _read_beams(reader: BitReader, surface: Surface, kind: int, is_streamed: bool) -> BeamBody:
     count, precision, drop, curved, corrected = (reader.number(width) for width in (4, 2, 1, 1, 1))
     if drop > precision:
         raise InputError("its precision is below the least")
@@ -201,14 +197,9 @@ def _read_beams(reader: BitReader, surface: Surface, kind: int, is_sectioned: bo
     if kind == BEAMS_DEFLATED:
         length = reader.number(_length_width(surface))
         return BeamBody(beams, numbers, reader.number(8 * length).to_bytes(length))
-    confidence, floor = reader.number(5), reader.number(2)
-    if is_sectioned:
-        sections = range(0, surface.elements, SECTION_ELEMENTS)
-        coded = [reader.number(reader.number(SECTION_LENGTH_BITS)) for _ in sections]
-    else:
-        length = reader.number(_length_width(surface))
-        coded = [reader.number(-reader.position % 8 + 8 * length)]
-    return BeamBody(beams, numbers, Corrections(confidence, floor, coded))
+    confidence, floor, length = (reader.number(width) for width in (5, 2, _length_width(surface)))
+    number = reader.number(-reader.position % 8 + 8 * length)
+    return BeamBody(beams, numbers, Corrections(confidence, floor, number, is_streamed))
 
 
 def states_of(packets: Sequence[Packet]) -> States:
