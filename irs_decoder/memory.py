@@ -1,6 +1,7 @@
 """This process's resident memory, library code included."""
 
 import ctypes
+import mmap
 import platform
 import re
 import sys
@@ -9,11 +10,12 @@ from pathlib import Path
 LIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 MIB = 2**20
+PAGE_COUNTS = Path("/proc/self/statm")
 
 
 def memory_mib() -> float:
     if sys.platform == "linux":
-        return _linux_mib("VmRSS")
+        return int(PAGE_COUNTS.read_bytes().split()[1]) * mmap.PAGESIZE / MIB
     import psutil
 
     return float(psutil.Process().memory_info().rss / MIB)
@@ -22,7 +24,7 @@ def memory_mib() -> float:
 def peak_memory_mib() -> float:
     """psutil knows the peak on Windows alone. On Linux, getrusage would count the parent's memory at the fork."""
     if sys.platform == "linux":
-        return _linux_mib("VmHWM")
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
     if sys.platform == "win32":
         import psutil
 
@@ -30,10 +32,6 @@ def peak_memory_mib() -> float:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MIB  # in bytes, on macOS
-
-
-def _linux_mib(name: str) -> float:
-    return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def return_free_memory() -> None:

@@ -54,6 +54,7 @@ class BoundGraph:
         self._outputs = {name: np.empty(shapes.get(name, shape), np.float32) for name, shape in graph.outputs.items()}
         for name, output in self._outputs.items():
             self._binding.bind_output(name, "cpu", 0, np.float32, output.shape, output.ctypes.data)
+        self.size_bytes = sum(each.nbytes for each in (*self._tables.values(), *self._outputs.values()))
 
     def run(self, frame_inputs: GraphInputs, state: Floats | None = None) -> GraphInputs:
         """The graph's own outputs, which the next run overwrites."""

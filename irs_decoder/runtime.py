@@ -19,27 +19,26 @@ from shared.surface import Surface
 
 SPARE_MIB = 3.0  # beside any estimate, for the servers
 MAX_SIZES_A_GRAPH = 128  # then it is loaded afresh, which frees what it kept for each
-# Of tables, and of streams that are kept ready to run: under a memory budget, and with none.
-BUDGETED_CACHE, FREE_CACHE = (4 * MIB, 1), (128 * MIB, 64)
+BUDGETED_CACHE_BYTES, FREE_CACHE_BYTES = 4 * MIB, 128 * MIB  # of streams kept ready: under a memory budget; with none
+LEAST_STREAM_BYTES = 64 * 1024
 
 Stream = tuple[str, StreamSettings]  # with a codec's id
 
 
-def _size_bytes(tables: GraphInputs) -> int:
-    distinct = {id(table): table.nbytes for table in tables.values()}  # a table may have two names
-    return min(sum(distinct.values()) + 1000, BUDGETED_CACHE[0])
+def _size_bytes(bound: BoundGraph) -> int:
+    return min(max(bound.size_bytes, LEAST_STREAM_BYTES), BUDGETED_CACHE_BYTES)
 
 
 class Runtime:
-    """When a frame needs room, the tables go, and then the least recently used graphs."""
+    """When a frame needs room, the streams with their tables go, and then the least recently used graphs."""
 
     def __init__(self, budget_mib: float | None = math.inf) -> None:
         """With None, the budget is the usual one until `allow_more` is called."""
         self.budget_mib, self._may_grow = budget_mib or USUAL_MEMORY_MIB, budget_mib is None
         self._graphs: dict[tuple[str, str], OnnxGraph] = {}  # by bundle and file; the one used last comes last
-        table_bytes, streams = FREE_CACHE if budget_mib == math.inf else BUDGETED_CACHE
-        self._tables: LRUCache[Stream, GraphInputs] = LRUCache(table_bytes, _size_bytes)
-        self._bound: LRUCache[Stream, BoundGraph] = LRUCache(streams)
+        cache_bytes = FREE_CACHE_BYTES if budget_mib == math.inf else BUDGETED_CACHE_BYTES
+        self._bound: LRUCache[Stream, BoundGraph] = LRUCache(cache_bytes, _size_bytes)
+        self._ready: tuple[Stream, BoundGraph] | None = None  # the stream that room was last made for
         self._lock = threading.RLock()
 
     def allow_more(self, budget_mib: float = LARGE_MEMORY_MIB) -> None:
@@ -48,11 +47,11 @@ class Runtime:
 
     def decode(self, codec: BundledCodec, frame: Frame, state: Any) -> Decoded:
         with self._lock:
-            if (bound := self._bound.get(stream := (codec.id, frame.settings))) is None:
-                if len(self._bound) == self._bound.maxsize:  # before the next takes any memory
-                    self._bound.popitem()
-                bound = self._bound[stream] = self._bind(codec, frame.settings)
-            return bound.decode(codec.frame_inputs(frame), state)
+            stream = codec.id, frame.settings
+            if not self._ready or self._ready[0] != stream:
+                self._ready = None  # before the next takes any memory
+                self._ready = stream, self._bind(codec, frame.settings)
+            return self._ready[1].decode(codec.frame_inputs(frame), state)
 
     def run(
         self, codec: BundledCodec, settings: StreamSettings, inputs: GraphInputs, file: str | None = None
@@ -77,17 +76,17 @@ class Runtime:
 
     def _let_go(self) -> bool:
         """Returns whether there was anything left."""
-        self._bound.clear()
-        if self._tables:
-            self._tables.clear()
+        self._ready = None
+        if self._bound:
+            self._bound.clear()
             return True
         return bool(self._graphs and self._graphs.pop(next(iter(self._graphs))))
 
     def _bind(self, codec: BundledCodec, settings: StreamSettings) -> BoundGraph:
         graph = self._graph(codec, settings, (settings.surface, settings.symbols))
-        if (codec.id, settings) not in self._tables:
-            self._tables[codec.id, settings] = codec.tables(settings, codec.bundle.read)
-        return BoundGraph(graph, settings.surface, self._tables[codec.id, settings])
+        if (bound := self._bound.get(stream := (codec.id, settings))) is None:
+            bound = self._bound[stream] = BoundGraph(graph, settings.surface, codec.tables(settings, codec.bundle.read))
+        return bound
 
     def _graph(self, codec: BundledCodec, settings: StreamSettings, size: object, file: str | None = None) -> OnnxGraph:
         """The graph for these settings, with room for its frame."""
@@ -96,6 +95,7 @@ class Runtime:
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
         if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
             if graph:  # its bound streams would keep it alive
+                self._ready = None
                 self._bound.clear()
             graph = self._load(bundle, name)
         try:
