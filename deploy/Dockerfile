@@ -32,5 +32,9 @@ ARG TORCH_PIP_OPTIONS="--index-url https://download.pytorch.org/whl/cpu"
 RUN pip install --constraint /opt/constraints.txt --no-deps ${TORCH_PIP_OPTIONS} torch
 COPY --from=wheel /wheel /wheel
 RUN pip install --constraint /opt/constraints.txt /wheel/*.whl
+# The encoders are compiled now. On another kind of CPU they are compiled again, once, so their folder is a volume.
+ENV NUMBA_CACHE_DIR=/var/cache/psilink
+RUN python -m psi_codecs.kernels && chmod -R a+rwX $NUMBA_CACHE_DIR
+VOLUME /var/cache/psilink
 USER 10001:10001
 CMD ["bs"]
