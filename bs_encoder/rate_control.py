@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from bs_encoder.candidate import CodecCandidate
 from shared.arrays import Flags, Floats, Integers
 
-# The ladder is climbed some rungs at a time, since longer lengths take more work to forecast. For a few maps the
-# calls cost more than the work, so their strides are longer.
-STRIDES, STRIDES_FOR_FEW, FEW_MAPS = (3, 3), (21, 6), 4  # the first, and each later one
+# The ladder is climbed in strides, since longer lengths take more work to forecast. For a few maps the calls cost more
+# than the work, so their strides are longer: the first ends at so many symbols, and each later one so many times on.
+STRIDE_RUNGS, FEW_MAPS = 3, 4
+FIRST_STRIDE_SYMBOLS, STRIDE_GROWTH = 58, 1.5
 LEAST_CORRECTION = 1.06  # of the forecast loss after each failed check, so that a map needs few
 EQUAL_GAIN = 0.002  # within 0.01 dB, the shorter length is as good
 
@@ -71,8 +73,7 @@ class RateControl:
 
     def _forecast(self, rows: Integers) -> None:
         """First only what could meet the target, until something does; then, for maps that nothing does, the rest."""
-        first, later = STRIDES_FOR_FEW if len(self._indices) <= FEW_MAPS else STRIDES
-        strides = itertools.pairwise([0, *range(first, len(self._lengths), later), len(self._lengths)])
+        strides = _strides(tuple(self._lengths), len(self._indices) <= FEW_MAPS)
         for floor, (start, stop) in itertools.product((self._target_gain, 0), strides):
             for codec in range(len(self._candidates)):
                 self._forecast_stride(rows, codec, start, stop, floor)
@@ -108,6 +109,14 @@ class RateControl:
         self._loss_scale[rows, 0, codec] = np.maximum(
             np.sqrt(ratio), LEAST_CORRECTION * self._loss_scale[rows, 0, codec]
         )
+
+
+@lru_cache(maxsize=64)
+def _strides(lengths: tuple[int, ...], for_few_maps: bool) -> list[tuple[int, int]]:
+    """The first rung of each, and the one after its last."""
+    growths = np.log(np.maximum(lengths, FIRST_STRIDE_SYMBOLS) / FIRST_STRIDE_SYMBOLS) / np.log(STRIDE_GROWTH)
+    stride_of = np.ceil(growths) if for_few_maps else np.arange(len(lengths)) // STRIDE_RUNGS
+    return list(itertools.pairwise([*np.unique(stride_of, return_index=True)[1].tolist(), len(lengths)]))
 
 
 def groups(first: Integers, second: Integers) -> Iterator[tuple[int, int, Flags]]:

@@ -56,7 +56,7 @@ class BeamBatch(EncodedBatch):
         self._forecasts: list[dict[int, Floats]] = [{} for _ in states]  # for each map, by length: [candidates]
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        clean, rules = self._clean_gains(indices, lengths), _rules(self._encoder, self._settings, tuple(lengths))
+        clean, rules = self._clean_gains(indices, lengths)
         tokens = int(clean.nonzero()[2].max()) + 1
         # A short frame's forecast must not depend on whether a longer one has had the curved ones fitted.
         features = self.candidates.features[indices, None, :tokens] * rules.seen[:, :tokens]
@@ -72,7 +72,7 @@ class BeamBatch(EncodedBatch):
         return gains
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        limits: Floats = self._clean_gains(indices, lengths).max(axis=2)
+        limits: Floats = self._clean_gains(indices, lengths)[0].max(axis=2)
         return limits
 
     def latents(self, indices: Integers, symbols: int) -> Floats:
@@ -100,12 +100,11 @@ class BeamBatch(EncodedBatch):
         self.candidates.extend(indices, tier.beams, tier.finds_curvature)
         return CURVED_BEAMS + tier.beams
 
-    def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """The gain [n, R, candidates] on a perfect link; 0 for a candidate that a length cannot carry."""
+    def _clean_gains(self, indices: Integers, lengths: Sequence[int]) -> tuple[Floats, _Rules]:
+        """The gain [n, R, candidates] on a perfect link, or 0 where the rules let a length not carry a candidate."""
         self.prepare(indices, max(lengths))
         rules = _rules(self._encoder, self._settings, tuple(lengths))
-        clean: Floats = self.candidates.gains[indices, None] * rules.usable
-        return clean
+        return self.candidates.gains[indices, None] * rules.usable, rules
 
     def _screened(self, index: Integers, latent: Floats, settings: StreamSettings, draw: Draw[Floats]) -> Floats:
         """Analysis by synthesis, for one map [1]: `latent`, unless it decodes clearly worse than it is forecast to.

@@ -28,5 +28,5 @@ class Beams:
     plane: Floats  # [N, L, 3]: phase, slope along y, slope along x
     curvature: Floats  # [N, 7]: the quadratic and cubic phase that all of a map's beams share
 
-    def __getitem__(self, indices: Integers | Flags) -> "Beams":
+    def __getitem__(self, indices: Integers | Flags | slice) -> "Beams":
         return Beams(self.amplitude[indices], self.plane[indices], self.curvature[indices])

@@ -33,10 +33,11 @@ class Candidates:
 
     def __init__(self, states: States, surface: Surface) -> None:
         count = len(states)
-        self.surface, self._states = surface, states
+        self.surface = surface
         self.features = np.zeros((count, CANDIDATES, FEATURES), np.float32)
         self.gains = np.zeros((count, CANDIDATES), np.float32)  # on a perfect link; 0 where there is none
         self._beams: dict[tuple[int, int], Beams] = {}  # by map and candidate
+        self._empty = Fit.empty(states, surface)
         self._growing: dict[int, Fit | None] = {}  # each map's last flat fit, while more beams could help
         self._tried_curvature: set[int] = set()
         self._curvature_limits = aperture_of(surface.grid.shape).max_curvature.astype(np.float32)
@@ -44,7 +45,7 @@ class Candidates:
     def extend(self, indices: Integers, beams: int, finds_curvature: bool) -> None:
         """Make sure that these maps have their candidates with up to `beams` beams."""
         for index in indices.tolist():
-            fit = self._growing[index] if index in self._growing else self._empty(index)
+            fit = self._growing[index] if index in self._growing else self._empty[index : index + 1]
             while fit and (count := fit.beams.amplitude.shape[1]) < beams:
                 fit = fit.with_another_beam()
                 self._record(index, CURVED_BEAMS + count, fit)
@@ -66,11 +67,8 @@ class Candidates:
         latent = distinct[:length] if length <= 2 * MAX_SAMPLES else np.resize(distinct, length)
         return latent / math.sqrt(float(latent @ latent) / length + 1e-20)
 
-    def _empty(self, index: int) -> Fit:
-        return Fit.empty(self._states[index : index + 1], self.surface)
-
     def _fit_curved(self, index: int) -> None:
-        fit = self._empty(index).with_curvature()
+        fit = self._empty[index : index + 1].with_curvature()
         if math.hypot(*fit.beams.curvature[0].tolist()) <= MIN_CURVATURE_RAD:
             return
         for candidate in range(CURVED_BEAMS):

@@ -55,7 +55,7 @@ class Fit:
         nothing = np.zeros(target.shape, np.complex64)
         return cls(surface, flat, target, beams, False, nothing, nothing, zeros, zeros)
 
-    def __getitem__(self, indices: Integers | Flags) -> "Fit":
+    def __getitem__(self, indices: Integers | Flags | slice) -> "Fit":
         outcome = self.field[indices], self.made[indices], self.agreement[indices], self.significance[indices]
         return Fit(self.surface, self.states[indices], self.target[indices], self.beams[indices], self.curved, *outcome)
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from psi_codecs.base import Codec, Decoded, EncodedBatch
+from psi_codecs.packed.layout import gain_limits
 from psi_codecs.patterns.kinds import PATTERNS, Pattern
 from shared.arrays import Floats, Integers, States
 from shared.link.frames import Frame, StreamSettings
-from shared.scores import Objective
+from shared.scores import Objective, loss_share
 from shared.surface import Surface
 
 
@@ -55,9 +58,7 @@ class _PatternBatch(EncodedBatch):
     """A map's gain is that of its pattern, times that of the link for each term."""
 
     def __init__(self, codec: PatternCodec, states: States, settings: StreamSettings) -> None:
-        self._codec, self._settings = codec, settings
-        self._lines = codec.pattern.reduce(states, settings.surface)
-        self._clean_gains = settings.gains(states, codec.pattern.expand(self._lines, settings.surface))
+        self._codec, self._states, self._settings = codec, states, settings
 
     def latents(self, indices: Integers, symbols: int) -> Floats:
         return self._packed.latents(indices, symbols)
@@ -68,7 +69,20 @@ class _PatternBatch(EncodedBatch):
         return self._clean_gains[indices, None] * link_gains**self._codec.pattern.terms
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        return self._clean_gains[indices, None].repeat(len(lengths), axis=1)
+        """The pattern is not fitted while the link alone would miss the target."""
+        line, target_db = of_line(self._codec.pattern, self._settings), self._settings.max_loss_db
+        limits = np.minimum(gain_limits(line, lengths), 1)
+        if target_db and limits.max() < 1 - loss_share(target_db):
+            return limits[None].repeat(len(indices), axis=0)
+        return self._clean_gains[indices, None] * limits
+
+    @cached_property
+    def _lines(self) -> States:
+        return self._codec.pattern.reduce(self._states, self._settings.surface)
+
+    @cached_property
+    def _clean_gains(self) -> Floats:
+        return self._settings.gains(self._states, self._codec.pattern.expand(self._lines, self._settings.surface))
 
     @cached_property
     def _packed(self) -> EncodedBatch:
