@@ -51,12 +51,13 @@ class FrameSender:
         self._in_flight = 0
         return any(answer.outcome == Outcome.APPLIED for answer in self._link.flush())
 
-    def next_answer(self) -> tuple[Attempt, Answer, int]:
-        """The oldest attempt, its answer, and how often the IRS found it late."""
+    def next_answer(self, meanwhile: Callable[[], None]) -> tuple[Attempt, Answer, int]:
+        """The oldest attempt, its answer, and how often the IRS found it late. `meanwhile` runs once it has left."""
         late = 0
         self.wait_out_hold()
+        self._fill_window()
+        meanwhile()
         while True:
-            self._fill_window()
             answer = self._link.answer()
             self._in_flight -= 1
             late += answer.outcome == Outcome.LATE
@@ -65,6 +66,7 @@ class FrameSender:
             self.go_back()
             if late > 1:
                 time.sleep(min(LATE_PAUSE_S * 2 ** (late - 2), 0.5))
+            self._fill_window()
 
     def _fill_window(self) -> None:
         window = min(self._link.window, len(self._waiting))

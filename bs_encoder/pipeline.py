@@ -228,7 +228,7 @@ class Pipeline:
         """
         symbols = frames = late_frames = 0
         while True:
-            attempt, answer, late = self._sender.next_answer()
+            attempt, answer, late = self._sender.next_answer(self._while_in_flight)
             self._surface_moved |= answer.in_doubt or answer.outcome in (
                 Outcome.APPLIED,
                 Outcome.SENT,
@@ -254,6 +254,9 @@ class Pipeline:
                 receipt = Receipt(attempt.codec.name, symbols, frames, missed, late_frames, answer.outcome)
                 return Landing(attempt, answer, held, receipt)
             self._sender.queue_first(again(attempt, heard, at_least))
+
+    def _while_in_flight(self) -> None:
+        """Work that the last frame did not have to wait for."""
 
     def _encode_again(
         self, candidates: list[CodecCandidate], index: int, failed: Attempt, _: Answer, at_least: int

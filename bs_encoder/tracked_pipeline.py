@@ -53,6 +53,11 @@ class TrackedPipeline(Pipeline):
         if self._clock is memory.clock:  # else a live map has taken the surface meanwhile
             memory.tracked = self._stream, unheard
 
+    def _while_in_flight(self) -> None:
+        if self._plan and self._stream.session:
+            with self._times.measuring("encode_s"):
+                self._stream.session.shadow(self._plan, self._stream.step)
+
     def _again(self, index: int, failed: Attempt, heard: Answer, at_least: int) -> Attempt:
         number = failed.transmission.attempt + 1
         if not failed.codec.tracks:
@@ -61,7 +66,7 @@ class TrackedPipeline(Pipeline):
         return self._attempt(index, self._stream.plan_again(max(at_least, 4)) if may_mend else None, number)
 
     def _attempt(self, index: int, plan: Plan | None, number: int, at_least: int = 0) -> Attempt:
-        request, stream = self._request, self._stream
+        request, stream, self._plan = self._request, self._stream, plan
         if plan is None:
             candidates = self.read(index, index + 1, replace(self._settings, max_loss_db=stream.full_target_db))
             (full,) = self.encode(candidates, np.array([0]), number, at_least)

@@ -60,8 +60,12 @@ class FrameLayout:
 
     def __init__(self, shape: tuple[int, int], bits: int, design_snr_db: float) -> None:
         aperture = aperture_of(shape)
-        self._leads = np.array(LEADS_MAPS if bits > 1 else ONE_BIT_LEADS_MAPS, np.float32)
-        self._terms = aperture.basis[:, sampling_order(*shape)]
+        # A sample's terms are those of its element, times the levers of its lead. The elements go round twice.
+        elements = np.tile(sampling_order(*shape)[:SAMPLED_ELEMENTS], 2)
+        self._terms = aperture.basis[:, elements][[0, 1, 2, 0, 0, *range(1, 10)]]
+        leads = np.resize(LEADS_MAPS if bits > 1 else ONE_BIT_LEADS_MAPS, SAMPLED_ELEMENTS)
+        self._levers = np.ones((len(self._terms), SAMPLED_ELEMENTS), np.float32)
+        self._levers[3], self._levers[4:7] = leads * (leads - 1) / 2, leads
         # Radians rms over the surface, for each radian of an announced angle.
         self.beam_scale: Floats = np.append(aperture.slope_scale, 1)
         self.curvature_scale: Floats = (CURVATURE_REACH * aperture.max_curvature + 1) / math.pi
@@ -80,9 +84,8 @@ class FrameLayout:
 
         The first row is 0 for a common phase alone, and else 1.
         """
-        aperture = self._terms[:, (step * samples + np.arange(samples)) % SAMPLED_ELEMENTS]
-        leads = np.resize(self._leads, samples)
-        terms = np.vstack([aperture[:3], leads * (leads - 1) / 2, leads, leads * aperture[1:3], aperture[3:]])
+        first = step * samples % SAMPLED_ELEMENTS
+        terms = self._terms[:, first : first + samples] * self._levers[:, :samples]
         terms[:, 0] *= not fresh_phase
         return terms
 

@@ -150,11 +150,15 @@ class TrackSession:
         symbols = self.symbols(kind, length, step) / math.sqrt(1 + max(self._excess_energy, 0) / POWER_SYMBOLS)
         self._excess_energy += float(symbols @ symbols) - len(symbols)
         plan = Plan(kind, symbols, self._pay(kind, length), -decibels(1 - loss))
-        self._note(plan, step)
-        if self.settings.stream.max_loss_db and not self.settings.hears_loss:
-            noisy_db = self._shadow.noisy_loss_db(self.follower, self._wanted(0), kind, symbols, step)
-            self.hear_loss(noisy_db, plan.expected_loss_db)
+        self._note(plan)
         return plan
+
+    def shadow(self, plan: Plan, step: int) -> None:
+        """Show the last plan to the copies of the IRS's tracker. It must follow `plan`, but its frame need not wait."""
+        self._shadow.hear(plan.kind, plan.symbols, step)
+        if self.settings.stream.max_loss_db and not self.settings.hears_loss:
+            noisy_db = self._shadow.noisy_loss_db(self.follower, self._wanted(0), plan.kind, plan.symbols, step)
+            self.hear_loss(noisy_db, plan.expected_loss_db)
 
     def hear_loss(self, loss_db: float, expected_db: float) -> None:
         """What a map lost: on the surface or, failing that, at the noisy shadow."""
@@ -220,15 +224,10 @@ class TrackSession:
         self._unpaid -= 1
         return choice_symbols(FRAME_OPTIONS if self.settings.stream.max_loss_db else 2 * MAX_SAMPLE_SYMBOLS + 2, link)
 
-    def _note(self, plan: Plan, step: int) -> None:
+    def _note(self, plan: Plan) -> None:
         kind = plan.kind
         is_news = bool(kind.announced) and (self._shadow.track is None or bool(self._news))
         self._lists_owed = self.settings.repeats if is_news else max(self._lists_owed - kind.complete, 0)
         if kind.complete:
             self._list_due = LIST_PERIOD_MAPS[Feedback(self.settings.stream.feedback)]
         self._owes_phase &= not kind.fresh_phase
-        self._shadow.hear(
-            kind,
-            plan.symbols,
-            step,
-        )

@@ -93,7 +93,8 @@ class Episode:
             else:
                 is_tracked = session.follow(states) and not session.planner.is_hopeless
             if is_tracked:
-                self._send(session, session.plan(step), step, states)
+                session.shadow(plan := session.plan(step), step)
+                self._send(session, plan, step, states)
             else:
                 session = None
         return self
