@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import grpc
 
+from bs_encoder.frame_stream import FrameStream
 from bs_encoder.radio_outcomes import RadioOutcomes
 from shared.boards.board import Board
 from shared.link.frames import Answer, Frame, StreamSettings
@@ -18,7 +19,7 @@ from shared.link.outcomes import NotApplied, Outcome
 from shared.serving.addresses import DEFAULT_IRS, NO_IRS
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
 from shared.serving.rpc.frame_messages import frame_message, read_ack, settings_message
-from shared.serving.rpc.transport import Duplex, open_channel
+from shared.serving.rpc.transport import open_channel
 from shared.serving.tls import Tls
 from shared.surface import Surface
 
@@ -26,8 +27,6 @@ STATUS_TIMEOUT_S = 2.0
 WATCH_PERIOD_S, PULSE_PERIOD_S = 0.1, 0.5
 PREPARE_TIMEOUT_S = 60.0
 PATIENCE_S = 4.0  # how long after a break frames wait for the IRS to come back
-
-Stream = Duplex[irs_pb2.Frame, irs_pb2.Ack]
 
 
 class IrsConnection:
@@ -57,8 +56,8 @@ class IrsConnection:
         self._channel = open_channel(DEFAULT_IRS if target == NO_IRS else target, tls)  # which connects only when used
         self._stub = irs_pb2_grpc.IrsStub(self._channel)
         self._session, self._sequence = secrets.randbits(64), itertools.count(1)
-        self._stream: Stream | None = None
-        self._written_to: Stream | None = None  # the stream that the unanswered frames are on
+        self._stream: FrameStream | None = None
+        self._written_to: FrameStream | None = None  # the stream that the unanswered frames are on
         self._unanswered, self._given_up, self._put_at = deque[tuple[Frame, float]](), deque[Answer](), 0.0
         self._prepared: dict[str, tuple[StreamSettings, int]] = {}  # by codec id, for one surface
         # The IRS's clock less ours. Each is too low by the time that its pulse took to come back, and so is safe.
@@ -133,7 +132,7 @@ class IrsConnection:
             self._changed.notify_all()
             self._channel.close()
 
-    def _write(self, stream: Stream, frame: Frame, follows: bool, expiry_s: float) -> None:
+    def _write(self, stream: FrameStream, frame: Frame, follows: bool, expiry_s: float) -> None:
         message = frame_message(frame, self._session, next(self._sequence), follows, self.board)
         if expiry_s < math.inf:
             message.expiry_s = expiry_s + max(self._clock_offsets_s.copy())
@@ -156,7 +155,7 @@ class IrsConnection:
             return answer
         raise NotApplied(Outcome.UNREACHABLE, f"lost the IRS at {self.target}")
 
-    def _wait_for_stream(self) -> Stream:
+    def _wait_for_stream(self) -> FrameStream:
         with self._changed:
             while self._stream is None:
                 left_s = self._down_since + PATIENCE_S - time.monotonic()
@@ -165,7 +164,7 @@ class IrsConnection:
                 self._changed.wait(left_s)
             return self._stream
 
-    def _lose(self, stream: Stream) -> None:
+    def _lose(self, stream: FrameStream) -> None:
         with self._changed:
             if self._stream is stream:
                 stream.close()
@@ -218,9 +217,11 @@ class IrsConnection:
         self.physical, not_ready = status.physical, self._take_pulse()
         while len(self._clock_offsets_s) > 1:  # those of another process's clock
             self._clock_offsets_s.popleft()
-        return self._publish(Duplex(self._stub.Apply), not_ready)
+        return self._publish(FrameStream(self._stub), not_ready)
 
-    def _publish(self, stream: Stream | None, problem: str | None, failing_as: Outcome = Outcome.UNREACHABLE) -> None:
+    def _publish(
+        self, stream: FrameStream | None, problem: str | None, failing_as: Outcome = Outcome.UNREACHABLE
+    ) -> None:
         with self._changed:
             changed = problem != self.problem
             self._stream, self.problem, self._failing_as = stream, problem, failing_as

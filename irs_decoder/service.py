@@ -34,7 +34,13 @@ from shared.radio.pulses import Pulse
 from shared.radio.receiver import Burst, BurstReceiver
 from shared.serving.node import LATENCY_BUCKETS_S, Node, log
 from shared.serving.rpc import irs_pb2, irs_pb2_grpc
-from shared.serving.rpc.frame_messages import ack_message, read_frame, read_settings, surface_fields
+from shared.serving.rpc.frame_messages import (
+    MAX_FRAMES_A_MESSAGE,
+    ack_message,
+    read_frame,
+    read_settings,
+    surface_fields,
+)
 from shared.serving.tls import Listening
 from shared.surface import Surface
 
@@ -68,17 +74,26 @@ class IrsService(irs_pb2_grpc.IrsServicer):
             for message in request_iterator:
                 if self._fixed.radio:
                     context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this IRS takes its frames from a radio")
-                arrival_s = time.perf_counter()
-                place = Place(message.session, message.sequence, message.follows, message.expiry_s or math.inf)
-                try:
-                    frame = read_frame(message, self._controller.board)
-                    answer = self._controller.apply(frame, place, arrival_s, context.is_active)
-                except NotApplied as error:
-                    answer = Answer(error.outcome, str(error))
-                except InputError as error:
-                    answer = Answer(Outcome.MALFORMED, str(error))
-                self._record(answer)
-                yield ack_message(answer, place.sequence)
+                if len(message.later) >= MAX_FRAMES_A_MESSAGE:
+                    context.abort(
+                        grpc.StatusCode.INVALID_ARGUMENT, f"a message holds {MAX_FRAMES_A_MESSAGE} frames at most"
+                    )
+                ack = self._apply(message, context)
+                ack.later.extend(self._apply(each, context) for each in message.later)
+                yield ack
+
+    def _apply(self, message: irs_pb2.Frame, context: grpc.ServicerContext) -> irs_pb2.Ack:
+        arrival_s = time.perf_counter()
+        place = Place(message.session, message.sequence, message.follows, message.expiry_s or math.inf)
+        try:
+            frame = read_frame(message, self._controller.board)
+            answer = self._controller.apply(frame, place, arrival_s, context.is_active)
+        except NotApplied as error:
+            answer = Answer(error.outcome, str(error))
+        except InputError as error:
+            answer = Answer(Outcome.MALFORMED, str(error))
+        self._record(answer)
+        return ack_message(answer, place.sequence)
 
     def Listen(self, request: irs_pb2.IrsStatusRequest, context: grpc.ServicerContext) -> Iterator[irs_pb2.Ack]:
         with self._node.open_stream(context):

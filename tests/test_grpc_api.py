@@ -210,3 +210,13 @@ def test_a_client_that_never_reads_and_then_vanishes_holds_up_nobody(ports, bs):
         assert [bs.Send(request(), timeout=60).maps[0].outcome for _ in range(20)] == ["applied"] * 20
         assert deaf.is_active()
     assert bs.Send(request(), timeout=60).maps[0].outcome == "applied"
+
+
+def test_frames_that_share_a_message_are_answered_one_by_one(irs):
+    list(irs.Apply(iter([beam_frame(1, session=90)])))  # a shape's first frame may be late
+    later = [beam_frame(2, 91, codec_id="other"), beam_frame(3, 91, follows=True), beam_frame(4, 91)]
+    (ack,) = irs.Apply(iter([beam_frame(1, 91, later=later)]))
+    answers = [(each.sequence, each.outcome) for each in (ack, *ack.later)]
+    assert answers == [(1, "applied"), (2, "wrong_model"), (3, "skipped"), (4, "applied")]
+    with pytest.raises(grpc.RpcError, match="32 frames at most"):
+        list(irs.Apply(iter([beam_frame(1, 92, later=later * 11)])))

@@ -1,11 +1,16 @@
 """The window of frames in flight, and sending again."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import WatchedIrs, pipeline, spoiling
 
+from bs_encoder.frame_stream import FrameStream
+from psilink import Simulator
 from shared.link.frames import Answer
 from shared.link.simulated import MAX_WINDOW
+from shared.serving.rpc.irs_pb2 import Ack, Frame
 
 
 def test_a_file_fills_the_window_and_gives_what_one_frame_at_a_time_gives(maps):
@@ -76,3 +81,28 @@ def test_a_failed_request_says_whether_it_moved_the_surface(maps, landed_first):
 
     delivery = WatchedIrs(change).send(maps("los", 1))
     assert (len(delivery.states), delivery.failure.surface_moved) == (0, landed_first)
+
+
+@pytest.mark.parametrize(("frame_bytes", "sizes"), [(100, [1, 1, 2, 4, 8, 4]), (40_000, [1] * 20)])
+def test_small_frames_share_messages_and_keep_their_order(frame_bytes, sizes):
+    seen = []
+
+    def apply(messages):
+        for message in messages:
+            seen.append(1 + len(message.later))
+            yield Ack(sequence=message.sequence, later=[Ack(sequence=each.sequence) for each in message.later])
+
+    stream = FrameStream(SimpleNamespace(Apply=apply))
+    for sequence in range(20):
+        stream.put(Frame(sequence=sequence, packet=bytes(frame_bytes)))
+    assert [stream.get().sequence for _ in range(20)] == list(range(20))
+    assert seen == sizes
+
+
+@pytest.mark.parametrize(("feedback", "least", "most"), [("states", 1, 1.5), ("none", 2, 10)])
+def test_one_clear_draw_confirms_a_forecast_only_where_a_bad_landing_is_heard_of(maps, feedback, least, most):
+    simulator, checks = Simulator(), []
+    beam = next(codec for codec in simulator.codecs.by_id.values() if codec.name == "beam")
+    beam.decode_frame = lambda frame, decode=beam.decode_frame: checks.append(frame) or decode(frame)
+    simulator.send(maps("los", 40), bits=4, codec="beam", feedback=feedback, seed=0)
+    assert least <= len(checks) / 40 <= most

@@ -17,8 +17,9 @@ from shared.link.interface import IrsPort, Link, Transmission
 from shared.options import SendOptions
 from shared.randomness import Purpose, rng_for
 
-MAX_WINDOW = 16
+MAX_WINDOW = 32
 WINDOW_ROUND_TRIPS = 4  # the frames in flight keep the IRS busy for so many
+GROUPING_S = 0.003  # and an IRS in another process for so much longer, so that frames can share a message
 
 Key = tuple[int, int, int]  # seed, map index, attempt
 
@@ -42,7 +43,8 @@ class SimulatedLink(Link):
         if self._options.is_stepwise or self._irs.is_radio:
             return 1
         round_trip_s = self._irs.round_trip_s + self._delay_s
-        return min(max(int(WINDOW_ROUND_TRIPS * round_trip_s / self._service_s), 1), MAX_WINDOW)
+        busy_s = WINDOW_ROUND_TRIPS * round_trip_s + GROUPING_S * bool(self._irs.round_trip_s)
+        return min(max(int(busy_s / self._service_s), 1), MAX_WINDOW)
 
     def prepare(self, codec_id: str, settings: StreamSettings, longest: int) -> None:
         with self._times.measuring("transport_s"):

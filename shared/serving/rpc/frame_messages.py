@@ -15,6 +15,7 @@ from shared.surface import Surface
 
 WIRE_FLOAT = np.dtype("<f4")
 MAX_DETAIL_CHARACTERS = 1000
+MAX_FRAMES_A_MESSAGE = 32
 
 
 def settings_message(codec_id: str, settings: StreamSettings, irs_board: Board | None = None) -> irs_pb2.Frame:

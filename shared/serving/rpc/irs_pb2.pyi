@@ -46,6 +46,7 @@ class Frame(_message.Message):
     PACKET_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     RELIABILITY_FIELD_NUMBER: _builtins.int
+    LATER_FIELD_NUMBER: _builtins.int
     session: _builtins.int
     """A sender picks a random session when it starts, and counts its frames from 1."""
     sequence: _builtins.int
@@ -85,6 +86,10 @@ class Frame(_message.Message):
     """k little-endian float32"""
     reliability: _builtins.bytes
     """k little-endian float32: |h|^2 / (|h|^2 + noise power)"""
+    @_builtins.property
+    def later(self) -> _containers.RepeatedCompositeFieldContainer[Global___Frame]:
+        """Up to 31 further frames, in order, which have none of their own. It saves a message for each."""
+
     def __init__(
         self,
         *,
@@ -110,10 +115,11 @@ class Frame(_message.Message):
         packet: _builtins.bytes = ...,
         received: _builtins.bytes = ...,
         reliability: _builtins.bytes = ...,
+        later: _abc.Iterable[Global___Frame] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "board_id", b"board_id", "codec_id", b"codec_id", "cols", b"cols", "common_phase", b"common_phase", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "ideal_phases", b"ideal_phases", "kind", b"kind", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "board", b"board", "board_id", b"board_id", "codec_id", b"codec_id", "cols", b"cols", "common_phase", b"common_phase", "design_snr_db", b"design_snr_db", "expiry_s", b"expiry_s", "feedback", b"feedback", "follows", b"follows", "ideal_phases", b"ideal_phases", "kind", b"kind", "later", b"later", "lost", b"lost", "min_confidence", b"min_confidence", "objective", b"objective", "packet", b"packet", "received", b"received", "reliability", b"reliability", "rows", b"rows", "sequence", b"sequence", "session", b"session", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -129,6 +135,7 @@ class Ack(_message.Message):
     STATES_FIELD_NUMBER: _builtins.int
     DECODE_S_FIELD_NUMBER: _builtins.int
     TIME_S_FIELD_NUMBER: _builtins.int
+    LATER_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     outcome: _builtins.str
     """"applied", or why not: docs/nodes.md lists them"""
@@ -140,6 +147,10 @@ class Ack(_message.Message):
     """from the frame's arrival until the surface had it"""
     time_s: _builtins.float
     """that moment, in seconds since 1970"""
+    @_builtins.property
+    def later(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ack]:
+        """one for each of the frame's `later`"""
+
     def __init__(
         self,
         *,
@@ -149,10 +160,11 @@ class Ack(_message.Message):
         states: _builtins.bytes = ...,
         decode_s: _builtins.float = ...,
         time_s: _builtins.float = ...,
+        later: _abc.Iterable[Global___Ack] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "detail", b"detail", "outcome", b"outcome", "sequence", b"sequence", "states", b"states", "time_s", b"time_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_s", b"decode_s", "detail", b"detail", "later", b"later", "outcome", b"outcome", "sequence", b"sequence", "states", b"states", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
