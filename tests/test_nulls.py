@@ -105,3 +105,13 @@ def test_on_a_board_the_leak_is_that_of_its_real_states(simulator, keys):
     victim -= reflected.conj() * (victim * reflected).sum() / np.square(np.abs(reflected)).sum()
     delivery = simulator.send(states, board=board, protect=victim, max_leak_db=-50, seed=0)
     assert (delivery.leak_db < -50, delivery.target_missed.any()) == (True, False)
+
+
+def test_with_no_feedback_a_null_is_kept_by_a_wider_margin(simulator, nulled):
+    states, victims = nulled
+    heard, unheard = (
+        simulator.send(states, bits=4, protect=victims, max_leak_db=-28, feedback=feedback, seed=0)
+        for feedback in ("states", "none")
+    )
+    assert unheard.leak_db < -28
+    assert unheard.symbols.mean() > heard.symbols.mean()
