@@ -7,12 +7,15 @@ memory, grows with its count. It prints Markdown tables.
 import argparse
 import http.client
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -21,11 +24,13 @@ from psi_codecs.cpu import use_threads
 from psilink.files.writers import WRITERS
 from psilink.testbed import free_ports, running_nodes
 from shared.delivery import MAX_REQUEST_MAPS
+from shared.maps.routes import Motion, route
 from shared.maps.scenarios import generate
 from shared.surface import Surface
 
 BITS = 3
 SHAPES = [(4, 4), (13, 19), (1, 1000), (50, 70), (128, 128)]
+STREAM_SHAPES = {(13, 19): 200, (50, 70): 50}  # with the maps of each
 SENDS = {
     "`auto`": {},
     "`beam`, 52 symbols": {"codec": "beam", "symbols": 52},
@@ -80,10 +85,10 @@ def command(words):
     return f"{time.perf_counter() - start:.1f} s, {int(done.stdout) / 1024:.0f} MiB"
 
 
-def post(port, states):
+def post(port, states, **options):
     connection = http.client.HTTPConnection("127.0.0.1", port)
     for start in range(0, len(states), MAX_REQUEST_MAPS):
-        body = json.dumps({"maps": states[start : start + MAX_REQUEST_MAPS].tolist(), "bits": BITS})
+        body = json.dumps({"maps": states[start : start + MAX_REQUEST_MAPS].tolist(), "bits": BITS} | options)
         connection.request("POST", "/v1/send", body, {"Content-Type": "application/json"})
         assert "states" in json.load(connection.getresponse())
 
@@ -115,17 +120,64 @@ def shapes(counts, bs, http_port):
                 row(name, *(ms_a_map(send, 32, shape) for shape in SHAPES))
 
 
+def streams(counts, bs, http_port):
+    """Tracking, boards, nulls, your own PHY and `evaluate`: each map in a call of its own, and all in one."""
+    table("ms a map", *(f"{rows}x{cols}, {each}" for rows, cols in STREAM_SHAPES for each in ("1 a call", "all")))
+    with psilink.Client(bs) as client:
+        senders = {"Python": psilink.Simulator().send, "gRPC": client.send}
+        senders["HTTP"] = lambda states, **options: post(http_port, states, **options)
+        rows = defaultdict(list)
+        for shape, count in STREAM_SHAPES.items():
+            for name, work, states in _stream_cases(senders, shape, count):
+                work(states[:2])
+                singly = seconds(lambda: [work(one[None]) for one in states])  # noqa: B023
+                rows[name] += [f"{1e3 * each / count:.2g}" for each in (singly, seconds(partial(work, states)))]
+    for name, cells in rows.items():
+        row(name, *cells)
+
+
+def _stream_cases(senders, shape, count):
+    rng, states = np.random.default_rng(99), maps(count, shape)
+    walk = route("street", count, Surface(*shape, BITS), Motion(), rng)
+    keys = {"version": 1, "shape": shape, "phases_deg": [0, 55, 130, 250], "dead": (rng.random(shape) < 0.05).tolist()}
+    for interface, send in senders.items():
+        board = keys if interface == "HTTP" else psilink.Board.of(keys)
+        yield f"{interface}, tracking", partial(send, bits=BITS, track=True), walk
+        yield f"{interface}, a board", partial(send, bits=None, board=board, unit="rad"), states * math.tau / 2**BITS
+
+    def over_own_phy(states):
+        for symbols, header in psilink.encode(states, bits=BITS):
+            psilink.decode(symbols, 0.99, header, shape=shape, bits=BITS)
+
+    yield "Python, `encode` and `decode`", over_own_phy, states
+    yield (
+        "Python, `evaluate`, `beam`",
+        partial(psilink.evaluate, codecs=["beam"], bits=BITS, symbols=52, frames=1),
+        states,
+    )
+
+
 def commands(counts, bs, http_port):
+    Path("board.toml").write_text("version = 1\nshape = [16, 16]\nphases_deg = [0, 55, 130, 250]\n")
+    for count in counts:
+        np.save(f"{count}-rad.npy", maps(count) * math.tau / 2**BITS)
     table("command", *(f"N = {count:,}" for count in counts))
     for words in (
         f"generate twohop --bits {BITS} --count {{n}} --out {{n}}.npy",
         f"simulate {{n}}.npy --bits {BITS} --out out.npy",
         f"send {{n}}.npy --bits {BITS} --codec beam --symbols 52 --out out.npy --bs {bs}",
+        f"generate street --bits {BITS} --count {{n}} --out {{n}}-walk.npy",
+        f"simulate --track {{n}}-walk.npy --bits {BITS}",
+        f"send --track {{n}}-walk.npy --bits {BITS} --bs {bs}",
+        "simulate --board=board.toml {n}-rad.npy --unit rad",
+        f"modulate {{n}}.npy {{n}}.cf32 --bits {BITS} --codec beam --symbols 52",
+        f"demodulate {{n}}.cf32 out.npy --bits {BITS} --shape 16x16",
         f"compress {{n}}.npy {{n}}.psi --bits {BITS}",
         "decompress {n}.psi out.npy",
         "evaluate --scenario twohop --count {n} --frames 1 --codec beam --symbols 52",
     ):
-        row(f"`{words.split()[0]}`", *(command(words.format(n=count)) for count in counts))
+        name = " ".join(word for word in words.split()[:2] if "{" not in word and word != "--scenario")
+        row(f"`{name}`", *(command(words.format(n=count)) for count in counts))
 
 
 def files(counts, bs, http_port):
@@ -157,7 +209,7 @@ def lab(counts, bs, http_port):
 
 
 def main():
-    parts = {part.__name__: part for part in (start_up, calls, shapes, commands, files, lab)}
+    parts = {part.__name__: part for part in (start_up, calls, shapes, streams, commands, files, lab)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="run this part; repeatable")
     parser.add_argument("--most", type=int, default=10_000, help="maps in the longest file; at least 1,000")

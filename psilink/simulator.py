@@ -1,7 +1,9 @@
 """Both nodes' work in one process, with the same code and the same results, and no budgets."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -38,15 +40,24 @@ class Simulator(Sender):
         and the same calls give the same results in every run.
         """
         self._seeds = None if seed is None else np.random.default_rng(SendOptions(seed=seed).seed)
-        runtime, folders, names = Runtime(), [Path(each) for each in models], list(codecs)
+        self._runtime, folders, names = Runtime(), [Path(each) for each in models], list(codecs)
         # Each end has codecs of its own, so that nothing can pass between them but the link.
-        self.codecs, self.driver = Codecs(runtime, folders, names), VirtualSurface()
-        self.irs = LocalIrs(Controller(Codecs(runtime, folders, names), runtime, self.driver, board=as_board(board)))
-        self._memory = SurfaceMemory()
-        self.port: IrsPort | None = None  # in place of the simulated link to `irs`
+        self.codecs, self._irs_codecs = (Codecs(self._runtime, folders, names) for _ in range(2))
+        self._start_nodes(as_board(board))
         load_kernels()
         for codec in self.codecs.own:  # so that a damaged model is refused now
             codec.warm_up()
+
+    def restarted(self) -> Self:
+        """Another simulator with the same loaded models, whose nodes have seen no map."""
+        other = copy.copy(self)
+        other._start_nodes(self.board())
+        return other
+
+    def _start_nodes(self, board: Board | None) -> None:
+        self.driver, self._memory = VirtualSurface(), SurfaceMemory()
+        self.irs = LocalIrs(Controller(self._irs_codecs, self._runtime, self.driver, board=board))
+        self.port: IrsPort | None = None  # in place of the simulated link to `irs`
 
     def board(self, irs: str | None = None) -> Board | None:
         return self.irs.controller.board

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import psilink as api
 from psilink import InputError
+from psilink.radio.loaded import loaded_once
 from psilink.testbed import free_ports, node
 from shared import scores
 from shared.boards.carrier import carrier_of
@@ -312,3 +313,22 @@ def test_a_node_on_a_radio_refuses_one_that_is_not_and_a_surface_that_it_does_no
         node("bs", ports, "--irs", f"127.0.0.1:{ports[2]}"),
     ):
         eventually(lambda: "give --radio to both" in str(http_call(ports[1], "/readyz")[1]))
+
+
+def test_encoders_share_their_models_but_not_their_streams():
+    first, second, states = api.Encoder(bits=4, track=True), api.Encoder(bits=4, track=True), walk(count=12)
+    for each in states:
+        (one,), (other,) = first.encode(each), second.encode(each)
+        assert np.array_equal(one.symbols, other.symbols)
+
+
+def test_models_are_loaded_again_only_once_one_is_replaced(tmp_path):
+    loads, manifest = [], tmp_path / "manifest.json"
+
+    def load(*given):
+        loads.append(manifest.read_text())
+
+    for content in ("old", "old", "new"):
+        manifest.write_text(content)
+        loaded_once(load, [tmp_path], [])
+    assert loads == ["old", "new"]

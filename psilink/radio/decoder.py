@@ -1,7 +1,6 @@
 """Equalised symbols and header bits to states, for a PHY of your own. It needs no torch."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from irs_decoder.local import LocalIrs
 from irs_decoder.runtime import Runtime
 from psi_codecs.registry import Codecs
 from psilink.files.boards import BoardLike, as_board
+from psilink.radio.loaded import loaded_once
 from shared.arrays import States
 from shared.errors import InputError
 from shared.link.frames import check_symbols
@@ -38,8 +38,7 @@ def agreed_surface(shape: tuple[int, int] | None, bits: int | None, board: Board
     return reading.board or Surface(*reading.shape, reading.bits)
 
 
-@lru_cache(maxsize=4)
-def held_codecs(models: tuple[Path, ...], names: tuple[str, ...]) -> Codecs:
+def _codecs(models: tuple[Path, ...], names: tuple[str, ...]) -> Codecs:
     return Codecs(Runtime(), models, names)
 
 
@@ -55,7 +54,7 @@ class Decoder:
         models: Iterable[Path | str] = (),
         codecs: Iterable[str] = (),
     ) -> None:
-        held, surface = held_codecs(tuple(map(Path, models)), tuple(codecs)), agreed_surface(shape, bits, board)
+        held, surface = loaded_once(_codecs, models, codecs), agreed_surface(shape, bits, board)
         self._headers, self._irs = (
             HeaderFormat(surface, held.names_by_id()),
             LocalIrs(Controller(held, Runtime(), VirtualSurface())),

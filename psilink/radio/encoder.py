@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bs_encoder.radio_port import RadioFrame, RadioPort, for_radio
 from psilink.files.boards import BoardLike, as_board
+from psilink.radio.loaded import loaded_once
 from psilink.simulator import Simulator
 from shared.arrays import Complexes, States
 from shared.delivery import Delivery
@@ -44,7 +45,7 @@ class Encoder:
             raise InputError(f"encoding alone has no {unfit[0]}")
         self._reading = Reading(bits, unit, board=as_board(board))
         self._options = for_radio(SendOptions.given(**{"seed": 0, "stream": new_stream_name()} | options), False)
-        self._simulator, self._maps_sent = Simulator(models, codecs), 0
+        self._simulator, self._maps_sent = loaded_once(Simulator, models, codecs).restarted(), 0
         self._frames: list[RadioFrame] = []
         self._simulator.port = RadioPort(self._simulator.codecs.names_by_id(), self._frames.append, self._simulator.irs)
 

@@ -9,12 +9,14 @@ from shared.models.bundle import MANIFEST_FILE, Bundle
 SHIPPED_MODELS = Path(__file__).parent
 
 
+def manifests_in(folder: Path) -> list[Path]:
+    """Its own, or else those of its subfolders."""
+    return list(folder.glob(MANIFEST_FILE)) or sorted(folder.glob(f"*/{MANIFEST_FILE}"))
+
+
 def _bundles_in(folder: Path) -> list[Bundle]:
-    """`folder` itself, or the bundles that are its subfolders."""
-    inside = sorted(folder.glob(f"*/{MANIFEST_FILE}"))
-    if inside and not (folder / MANIFEST_FILE).exists():
-        return [Bundle.open(manifest.parent) for manifest in inside]
-    return [Bundle.open(folder)]
+    """A folder that holds none is opened all the same, for the error."""
+    return [Bundle.open(manifest.parent) for manifest in manifests_in(folder)] or [Bundle.open(folder)]
 
 
 class Catalog:
