@@ -1,5 +1,6 @@
 """The packed codec's encoder, which holds the table of designs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,7 +11,7 @@ from torch import nn
 
 from psi_codecs.base import EncodedBatch
 from psi_codecs.model import Encoder
-from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix, gain_limits
+from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
 from psi_codecs.packed.trial import expected_agreement
 from shared.arrays import Floats, Integers, States
 from shared.link.frames import StreamSettings
@@ -71,4 +72,7 @@ class _PackedBatch(EncodedBatch):
         return np.array([gains]).repeat(len(indices), axis=0)
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        return gain_limits(self.settings, lengths)[None].repeat(len(indices), axis=0)
+        """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
+        surface, capacity_nats = self.settings.surface, math.log1p(1 / self.settings.link.noise_power) / 2
+        gain_a_symbol = capacity_nats / surface.elements * (2 if surface.bits == 1 else 1)
+        return np.array([[gain_a_symbol * length for length in lengths]]).repeat(len(indices), axis=0)
