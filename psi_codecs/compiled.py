@@ -5,9 +5,11 @@ Numba keeps the machine code on disk. It notices a change in a kernel's own file
 that a kernel of another file calls, delete the `__pycache__` folders.
 """
 
+import logging
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
@@ -51,7 +53,14 @@ def kernel(function: Function) -> Function:
         compiled.enable_caching()
     compiled.compile(types)
     compiled.disable_compile()
+    if compiled.stats.cache_misses:
+        _tell_of_the_wait()
     return cast(Function, compiled)
+
+
+@cache
+def _tell_of_the_wait() -> None:
+    logging.getLogger("psilink").warning("compiling the encoders, which takes about 15 s the first time")
 
 
 def kernel_part(function: Function) -> Function:

@@ -118,3 +118,4 @@ def test_kernels_compile_where_no_cache_can_be_written():
     code = "from psi_codecs.beam.fields import np, states_of; print(states_of(np.array([[1j]], np.complex64), 4))"
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | nowhere, capture_output=True, text=True)
     assert done.stdout.strip() == "[[1]]", done.stderr
+    assert done.stderr.count("compiling the encoders") == 1
