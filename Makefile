@@ -21,7 +21,7 @@ demo: $(VENV)/with-psilink
 	$(BIN)/psilink demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

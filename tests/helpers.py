@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import time
 
 import numpy as np
@@ -123,7 +124,9 @@ def spoiling(*numbers):
 
 
 def consecutive_free_ports(count):
-    for start in range(21_000, 30_000, 50):
+    """Each pytest worker has a range of its own."""
+    first = 21_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for start in range(first, first + 1000, 50):
         try:
             for port in range(start, start + count):
                 listen("127.0.0.1", port).close()

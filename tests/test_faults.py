@@ -82,7 +82,7 @@ def test_a_file_loses_nothing_when_the_irs_is_killed_and_restarted(lone_bs, star
     (client, ports), states, first = lone_bs, maps(count=400), start_irs()
     options = {"bits": 4, "symbols": 30, "seed": 0}
     with ThreadPoolExecutor() as pool:
-        sending = pool.submit(client.send, states, irs="a", delay_ms=48, **options)
+        sending = pool.submit(client.send, states, irs="a", delay_ms=96, **options)
         eventually(lambda: applied_frames(ports[3]) > 20)
         first.process.kill()
         first.process.wait()
@@ -141,7 +141,7 @@ def test_a_restarted_base_station_is_served_again_and_other_models_are_refused(t
     with node("irs", ports[2:]) as irs, Client(f"127.0.0.1:{ports[0]}") as client, ThreadPoolExecutor() as pool:
         with node("bs", ports, "--irs", irs.target) as bs:
             wait_until_ready(bs)
-            sending = pool.submit(client.send, maps(count=600), bits=4, symbols=12, delay_ms=80)
+            sending = pool.submit(client.send, maps(count=600), bits=4, symbols=12, delay_ms=160)
             eventually(lambda: applied_frames(ports[3]) > 20)
             bs.process.kill()
             assert isinstance(sending.exception(60), NodeError)

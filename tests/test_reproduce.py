@@ -2,16 +2,19 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+from psi_codecs.model import Recipe, Size
+from psilink.bench.timing import time_together
 from psilink.lab.reproduce import plan
 from psilink.lab.reproduce.claims import AS_GOOD_DB, Comparison, judge_gapscn_table, judge_scaling
 from psilink.lab.reproduce.runs import TRAINED_ON, Curriculum
 from psilink.lab.reproduce.uncoded import uncoded_bits, uncoded_phases
-from psilink.lab.results import Estimate, Point
+from psilink.lab.results import Estimate, Point, Results
 from shared.link.channel import LinkModel, random_draw
 from shared.link.frames import StreamSettings
 from shared.surface import Surface
@@ -102,3 +105,17 @@ def test_a_papers_network_that_is_run_leaves_the_constant_guess_behind():
     assert min(each.scores["nmse_db"].value for each in points) < -7  # a constant guess has -6.0 dB
     before, after = (np.mean([each.scores[name].value for each in points]) for name in ("nmse_db", TRAINED_ON))
     assert after < before - 0.01  # so short a run has not converged
+
+
+def test_the_command_trains_every_network_and_writes_verdicts_and_figures(psilink, monkeypatch, tmp_path):
+    once = plan.Effort(Recipe(2, 4, 1e-3), 1)
+    least = plan.Budget(Size.COMPACT, once, once, once._replace(max_rounds=2), 0, (8,), 8)
+    monkeypatch.setitem(plan.BUDGETS, "quick", least)
+    monkeypatch.setattr(plan, "SIDES", (6, 8))
+    monkeypatch.setattr("psilink.lab.reproduce.complexity.CALLS", 1)
+    monkeypatch.setattr("psilink.lab.reproduce.complexity.time_together", partial(time_together, rounds=1))
+    assert psilink("reproduce --workers 1").returncode == 0
+    for paper, figure in (("prompt", "figure-6"), ("gapscn", "gapscn-networks")):
+        claims = Results.read(tmp_path / f"papers/{paper}.json").tables["claims"]
+        assert {row["verdict"] for row in claims if "lead" in row["measured"]} == {"undecided"}
+        assert (tmp_path / f"papers/{figure}.png").stat().st_size > 10_000

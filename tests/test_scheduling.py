@@ -91,7 +91,7 @@ def test_a_client_that_has_gone_moves_the_surface_no_more(bed, interface):
         (bed.folder / "hang").touch()
         time.sleep(0.1)
         written = len(bed.writes())
-    time.sleep(0.3)
+    time.sleep(1)  # for the base station to notice
     (bed.folder / "hang").unlink()
     eventually(lambda: bed.outcomes().get("not_sent", 0) > before, 20)
     assert len(bed.writes()) <= written + 1

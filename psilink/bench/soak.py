@@ -28,6 +28,7 @@ MIX = [
     (Surface(128, 128, 8), "packed", 131_072, 1),
     (Surface(1, 16_384, 1), "beam", 256, 1),
     (Surface(64, 64, 8), "packed", 20_001, 1),
+    (Surface(256, 256, 4), "beam", 128, 1),
 ]
 SAMPLES = 20
 
