@@ -32,7 +32,7 @@ def test_the_tutorial_runs_and_gives_about_what_it_says(psilink, ports, monkeypa
     runs = [psilink(line.removeprefix("psilink ")) for block in blocks(page, "sh") for line in block.splitlines()]
     assert [run.returncode for run in runs] == [0] * len(runs)
     symbols = [float(x) for run in runs for x in re.findall(r"symbols a map +([\d.]+)", run.stdout)]
-    assert symbols == pytest.approx([46.3, 110, 26, 43, 3.5, 46.3], rel=0.2)
+    assert symbols == pytest.approx([46.6, 110, 26, 43, 3.5, 46.6], rel=0.2)
     (program,), names = blocks(page, "python"), {}
     exec(program.replace("Client()", f"Client({address!r})"), names)
     assert names["delivery"].states.shape == (1, 16, 16)
