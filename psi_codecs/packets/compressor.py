@@ -30,10 +30,11 @@ from shared.scores import CommonPhase
 from shared.surface import Surface
 
 # On a large surface with few states, a flat list makes nearly the same errors as the fit that it rounds.
-AS_FITTED_ELEMENTS, AS_FITTED_BITS = 4096, 4
+LARGE_ELEMENTS, AS_FITTED_BITS = 4096, 4
 AS_FITTED_MARGIN = 0.03  # that a further beam must then save, since it also adds to the rounding
 PATIENCE = 3  # beams that may fail to pay for themselves before the search stops
 QUANTISING_LUCK = 1.02  # a quantised list may have this much more gain than the fit that it rounds
+LARGE_LOSSLESS_LUCK = 1.005  # but it seldom mends hundreds of elements at once
 CODING_SLACK = 1.15  # what corrections cost, over the entropy of their histogram
 LEAST_CORRECTION_BITS = 8
 LEAST_DEFLATED_BYTES, LEAST_LOSSY_DEFLATED_BYTES = 7, 20  # no shorter packet is beaten by deflate; and few are
@@ -108,13 +109,14 @@ class _Search:
 
     def try_beams(self, fit: Fit, indices: Integers) -> None:
         """Add beams to `fit`, of one beam for each of `indices`, while that could shorten a packet."""
-        idle = np.zeros(len(indices), int)
+        idle, is_large = np.zeros(len(indices), int), self._surface.elements >= LARGE_ELEMENTS
+        luck = LARGE_LOSSLESS_LUCK if is_large and self._target_gain == 1 else QUANTISING_LUCK
         for count in range(1, MAX_BEAMS + 1):
             if not indices.size:
                 return
             fit = fit.with_another_beam() if count > 1 else fit
             formats = formats_of(self._surface, count, fit.curved)
-            near_target = QUANTISING_LUCK * fit.agreement**2 >= self._target_gain
+            near_target = luck * fit.agreement**2 >= self._target_gain
             for each in formats:
                 if (hopeful := near_target & (self._bits[indices] > beam_body_bits(each))).any():
                     self._try_list(each, each.quantise(fit.beams[hopeful]), indices[hopeful])
@@ -150,7 +152,7 @@ class _Search:
         """[n]: whether corrections would cost less with this fit than with any before. One format stands for all."""
         surface = self._surface
         usual = formats[min(max(surface.bits, 2), len(formats) - 1)]
-        is_as_fitted = surface.elements >= AS_FITTED_ELEMENTS and surface.bits <= AS_FITTED_BITS and not fit.curved
+        is_as_fitted = surface.elements >= LARGE_ELEMENTS and surface.bits <= AS_FITTED_BITS and not fit.curved
         made = states_of(fit.field, surface.levels) if is_as_fitted else usual.states(usual.quantise(fit.beams))
         estimate = self._estimate_bits(usual, made, indices)
         better: Flags = estimate * (1 + is_as_fitted * AS_FITTED_MARGIN) < self._corrected_bits[indices]
