@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes every file in this folder, and resumes if interrupted. `networks` needs a GPU, and the rest
-# about four CPU hours.
+# about six CPU hours.
 #   results/make.sh STEP...    steps: networks compare ablate plots papers tracking
 # RAYTRACED names the folder of raytraced-16x16-4bit.npy and raytraced-16x16-channels.npy (docs/results.md).
 # ROUTES names the folder of routes (docs/tracking.md).

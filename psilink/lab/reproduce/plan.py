@@ -53,8 +53,8 @@ BIT_NETWORKS: dict[str, tuple[str, str | None]] = {
 
 
 MAIN_BIT_NETWORKS = ("GAPSCN", "S-GAPSCN", "PSCDN", "Attention-CsiNet (approximation)", "SALDR")
-# Their steps take so much less time than GAPSCN's that they get so many times more. PSCDN needs them to find a code.
-STEP_FACTORS = {"PSCDN": 4, "Attention-CsiNet (approximation)": 3}
+# The rivals are slow to find a code, so they get so many times GAPSCN's steps: the more, the cheaper a step is.
+STEP_FACTORS = {"PSCDN": 4, "Attention-CsiNet (approximation)": 3, "SALDR": 2}
 
 
 class Effort(NamedTuple):
