@@ -1,8 +1,7 @@
 """The packed codec's encoder, which holds the table of designs."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import nn
 
 from psi_codecs.base import EncodedBatch
 from psi_codecs.model import Encoder
-from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix
+from psi_codecs.packed.layout import CELL_LIMITS, TABLE_SNRS_DB, Packing, best_mix, gain_limits
 from psi_codecs.packed.trial import expected_agreement
 from shared.arrays import Floats, Integers, States
 from shared.link.frames import StreamSettings
@@ -21,6 +20,7 @@ from shared.surface import MAX_BITS
 # (elements, symbols) of each kind of group, from the fewest symbols per element to the most.
 KINDS = ((1, 0), *((elements, 1) for elements in range(8, 0, -1)), (1, 2), (1, 4), (1, 6), (1, 8))
 MAX_DESIGNS = 512
+FORECAST_STEP_DB = 0.25  # forecasts round the SNR down, so that one that changes with every map needs few simulations
 
 
 class PackedEncoder(Encoder):
@@ -50,8 +50,9 @@ def _packing(encoder: PackedEncoder, settings: StreamSettings) -> Packing:
 @lru_cache(maxsize=4096)
 def _expected_gain(encoder: PackedEncoder, settings: StreamSettings) -> float:
     """The same for every map. Symbols left over for repeats, which only help, are not counted."""
+    link = replace(settings.link, snr_db=settings.link.snr_db // FORECAST_STEP_DB * FORECAST_STEP_DB)
     total = sum(
-        elements * expected_agreement(design, settings.surface.bits, settings.objective, settings.link)
+        elements * expected_agreement(design, settings.surface.bits, settings.objective, link)
         for design, elements in best_mix(settings, encoder.table)
         if elements
     )
@@ -72,7 +73,4 @@ class _PackedBatch(EncodedBatch):
         return np.array([gains]).repeat(len(indices), axis=0)
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        """The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
-        surface, capacity_nats = self.settings.surface, math.log1p(1 / self.settings.link.noise_power) / 2
-        gain_a_symbol = capacity_nats / surface.elements * (2 if surface.bits == 1 else 1)
-        return np.array([[gain_a_symbol * length for length in lengths]]).repeat(len(indices), axis=0)
+        return gain_limits(self.settings, lengths)[None].repeat(len(indices), axis=0)

@@ -16,7 +16,7 @@ The noise that the receiver measures plays no part in it.
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -219,3 +219,10 @@ def best_mix(settings: StreamSettings, table: Mapping[str, Integers]) -> tuple[t
                 mixes.append((cost, -groups * symbols_b, len(mixes), (first, rest), (second, elements - rest)))
                 break
     return min(mixes)[3:]
+
+
+def gain_limits(settings: StreamSettings, lengths: Sequence[int]) -> Floats:
+    """[R]. The gain on uniform states is at most the nats that each element gets, or twice that with one bit."""
+    surface, capacity_nats = settings.surface, math.log1p(1 / settings.link.noise_power) / 2
+    limits: Floats = capacity_nats / surface.elements * (2 if surface.bits == 1 else 1) * np.array(lengths)
+    return limits

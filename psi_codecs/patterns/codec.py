@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from psi_codecs.base import Codec, Decoded, EncodedBatch
+from psi_codecs.packed.layout import gain_limits
 from psi_codecs.patterns.kinds import PATTERNS, Pattern
 from shared.arrays import Floats, Integers, States
 from shared.link.frames import Frame, StreamSettings
@@ -53,15 +54,6 @@ def of_line(pattern: Pattern, settings: StreamSettings) -> StreamSettings:
     return replace(settings, surface=line, objective=Objective.GAIN)
 
 
-@lru_cache(maxsize=256)
-def _link_gains(codec: PatternCodec, settings: StreamSettings, lengths: tuple[int, ...]) -> Floats:
-    """[1, R]: what a map that is exactly a pattern would get. That is the same for every map."""
-    line, longest = of_line(codec.pattern, settings), codec.lengths(settings.surface)[-1]
-    blank = codec.packed.read(np.zeros((1, *line.surface.shape), np.uint8), line)
-    gains = blank.expected_gains(np.arange(1), [min(max(each, 1), longest) for each in lengths])
-    return gains**codec.pattern.terms
-
-
 class _PatternBatch(EncodedBatch):
     """A map's gain is that of its pattern, times that of the link for each term."""
 
@@ -72,14 +64,17 @@ class _PatternBatch(EncodedBatch):
         return self._packed.latents(indices, symbols)
 
     def expected_gains(self, indices: Integers, lengths: Sequence[int]) -> Floats:
-        return self._clean_gains[indices, None] * _link_gains(self._codec, self._settings, tuple(lengths))
+        longest = self._codec.lengths(self._settings.surface)[-1]
+        link_gains = self._packed.expected_gains(indices, [min(max(each, 1), longest) for each in lengths])
+        return self._clean_gains[indices, None] * link_gains**self._codec.pattern.terms
 
     def gain_limits(self, indices: Integers, lengths: Sequence[int]) -> Floats:
         """The pattern is not fitted while the link alone would miss the target."""
-        limits, target_db = _link_gains(self._codec, self._settings, tuple(lengths)), self._settings.max_loss_db
+        line, target_db = of_line(self._codec.pattern, self._settings), self._settings.max_loss_db
+        limits = np.minimum(gain_limits(line, lengths), 1)
         if target_db and limits.max() < 1 - loss_share(target_db):
-            return limits.repeat(len(indices), axis=0)
-        return self._clean_gains[indices, None].repeat(len(lengths), axis=1)
+            return limits[None].repeat(len(indices), axis=0)
+        return self._clean_gains[indices, None] * limits
 
     @cached_property
     def _lines(self) -> States:
