@@ -332,3 +332,16 @@ def test_models_are_loaded_again_only_once_one_is_replaced(tmp_path):
         manifest.write_text(content)
         loaded_once(load, [tmp_path], [])
     assert loads == ["old", "new"]
+
+
+def test_a_codec_is_made_again_once_its_checkpoint_changes(tmp_path):
+    loads, checkpoint = [], tmp_path / "weights"
+
+    def load(*given):
+        loads.append(checkpoint.read_text())
+
+    for content in ("old", "newer"):
+        checkpoint.write_text(content)
+        for _ in range(2):
+            loaded_once(load, [], ["prompt", f"mine:Codec:{checkpoint}"])
+    assert loads == ["old", "newer"]
