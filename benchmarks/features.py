@@ -121,7 +121,7 @@ def shapes(counts, bs, http_port):
 
 
 def streams(counts, bs, http_port):
-    """Tracking, boards, nulls, your own PHY and `evaluate`: each map in a call of its own, and all in one."""
+    """Tracking, boards, your own PHY and `evaluate`: each map in a call of its own, and all in one."""
     table("ms a map", *(f"{rows}x{cols}, {each}" for rows, cols in STREAM_SHAPES for each in ("1 a call", "all")))
     with psilink.Client(bs) as client:
         senders = {"Python": psilink.Simulator().send, "gRPC": client.send}
