@@ -76,11 +76,14 @@ class Runtime:
 
     def _let_go(self) -> bool:
         """Returns whether there was anything left."""
-        self._ready = None
         if self._bound:
-            self._bound.clear()
+            self._drop_streams()
             return True
         return bool(self._graphs and self._graphs.pop(next(iter(self._graphs))))
+
+    def _drop_streams(self) -> None:
+        self._ready = None
+        self._bound.clear()
 
     def _bind(self, codec: BundledCodec, settings: StreamSettings) -> BoundGraph:
         graph = self._graph(codec, settings, (settings.surface, settings.symbols))
@@ -95,8 +98,7 @@ class Runtime:
         graph = self._graphs.pop((bundle.digest, name), None)  # out of the list, so that making room spares it
         if graph is None or len(graph.sizes_seen) > MAX_SIZES_A_GRAPH:
             if graph:  # its bound streams would keep it alive
-                self._ready = None
-                self._bound.clear()
+                self._drop_streams()
             graph = self._load(bundle, name)
         try:
             if self.budget_mib < math.inf:

@@ -85,7 +85,7 @@ class _Search:
     def __init__(self, states: States, surface: Surface, target_gain: float, common_phase: str) -> None:
         self._common_phase = common_phase
         self._states, self._surface, self._target_gain = states, surface, target_gain
-        self._flat = states.reshape(len(states), -1)
+        self._flat, self._is_large = states.reshape(len(states), -1), surface.elements >= LARGE_ELEMENTS
         self.bodies: dict[int, RawBody | BeamBody] = {}
         self._bits = np.full(len(states), math.inf)
         # Every fit made, as (beams, curved, indices); and for each map, the one that corrections should do best with.
@@ -109,8 +109,8 @@ class _Search:
 
     def try_beams(self, fit: Fit, indices: Integers) -> None:
         """Add beams to `fit`, of one beam for each of `indices`, while that could shorten a packet."""
-        idle, is_large = np.zeros(len(indices), int), self._surface.elements >= LARGE_ELEMENTS
-        luck = LARGE_LOSSLESS_LUCK if is_large and self._target_gain == 1 else QUANTISING_LUCK
+        idle = np.zeros(len(indices), int)
+        luck = LARGE_LOSSLESS_LUCK if self._is_large and self._target_gain == 1 else QUANTISING_LUCK
         for count in range(1, MAX_BEAMS + 1):
             if not indices.size:
                 return
@@ -152,7 +152,7 @@ class _Search:
         """[n]: whether corrections would cost less with this fit than with any before. One format stands for all."""
         surface = self._surface
         usual = formats[min(max(surface.bits, 2), len(formats) - 1)]
-        is_as_fitted = surface.elements >= LARGE_ELEMENTS and surface.bits <= AS_FITTED_BITS and not fit.curved
+        is_as_fitted = self._is_large and surface.bits <= AS_FITTED_BITS and not fit.curved
         made = states_of(fit.field, surface.levels) if is_as_fitted else usual.states(usual.quantise(fit.beams))
         estimate = self._estimate_bits(usual, made, indices)
         better: Flags = estimate * (1 + is_as_fitted * AS_FITTED_MARGIN) < self._corrected_bits[indices]

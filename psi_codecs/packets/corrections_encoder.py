@@ -30,15 +30,11 @@ WEIGHED_ELEMENTS = 2048  # at a time, which bounds the memory
 def encode_corrections(states: States, field: Integers, surface: Surface) -> Corrections:
     """States [M], under the model of `field` [M, 2] that suits them best."""
     confidence, floor = _tune(states, field, surface)
-    parts = (slice(start, start + WEIGHED_ELEMENTS) for start in range(0, surface.elements, WEIGHED_ELEMENTS))
-    intervals = np.hstack(
-        [
-            _intervals(
-                states[part].astype(np.int32), state_weights(shortfalls_of(field[part], surface), confidence, floor)
-            )
-            for part in parts
-        ]
-    )
+    intervals = np.empty((3, surface.elements), np.int32)
+    for start in range(0, surface.elements, WEIGHED_ELEMENTS):
+        part = slice(start, start + WEIGHED_ELEMENTS)
+        weights = state_weights(shortfalls_of(field[part], surface), confidence, floor)
+        intervals[:, part] = _intervals(states[part].astype(np.int32), weights)
     is_streamed = surface.elements > STREAMED_ABOVE_ELEMENTS
     words = _streamed(scaled(intervals, intervals[2]).astype(np.int32)) if is_streamed else _unbounded(intervals)
     return Corrections(confidence, floor, int.from_bytes(words.astype("<u4").tobytes(), "little"), is_streamed)

@@ -75,10 +75,12 @@ class Run:
     def __call__(self) -> list[Point]:
         """The scores before the last round, which only shows what more training would gain."""
         codec, (steps, batch, learning_rate) = self.build(), self.recipe
-        self._train(codec, self.recipe, self.seed, self.curriculum)
+        for step in itertools.chain([0], self._trainer(codec, self.recipe, self.seed).steps()):
+            if self.curriculum and isinstance(codec, PromptModel):
+                codec.impairment = self.curriculum.impairment(step / steps)
         points, further = self._scored(codec, steps), Recipe(steps // 2, batch, learning_rate / 2)
         for number in range(1, self.max_rounds + 1):
-            gain_db = self._train(codec, further, self.seed + number * FRESH_MAPS, None)
+            gain_db = _validated_gain_db(self._trainer(codec, further, self.seed + number * FRESH_MAPS))
             later = self._scored(codec, steps + number * further.steps)
             if gain_db < SETTLED_DB or number == self.max_rounds:
                 for point, trained_on in zip(points, later, strict=True):
@@ -93,14 +95,8 @@ class Run:
         score = partial(uncoded_phases, boosted=boosted) if self.paper == "prompt" else uncoded_bits
         return replace(self, series=series)._points(score, "")
 
-    def _train(self, codec: PaperModel, recipe: Recipe, seed: int, curriculum: Curriculum | None) -> float:
-        """Returns how much lower the NMSE on the validation maps has become, in dB."""
-        trainer = Trainer(codec.train(), ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), recipe, seed)
-        before_db = trainer.validate()["nmse_db"]
-        for step in itertools.chain([0], trainer.steps()):
-            if curriculum and isinstance(codec, PromptModel):
-                codec.impairment = curriculum.impairment(step / recipe.steps)
-        return before_db - trainer.validate()["nmse_db"]
+    def _trainer(self, codec: PaperModel, recipe: Recipe, seed: int) -> Trainer:
+        return Trainer(codec.train(), ScenarioSource(SCENARIO, self.request.one_surface(self.codec)), recipe, seed)
 
     @torch.no_grad()
     def _scored(self, codec: PaperModel, steps: int) -> list[Point]:
@@ -129,3 +125,11 @@ class Run:
                 )
             )
         return points
+
+
+def _validated_gain_db(trainer: Trainer) -> float:
+    """Takes all its steps. Returns how much lower the NMSE on the validation maps has become."""
+    before_db = trainer.validate()["nmse_db"]
+    for _ in trainer.steps():
+        pass
+    return before_db - trainer.validate()["nmse_db"]
